@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV := .venv
+DEMO_VENV := .venv-demo
+BIN := $(VENV)/bin
+PIP_INSTALL := -m pip install --quiet --constraint requirements.lock
+
+NATIVE := $(shell find native -type f ! -name '*.pyc')
+SOURCE := $(shell find src -type f ! -name '*.pyc')
+CXX_FILES := $(shell find native tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo test test-slow test-gpu lint format bench lock clean
+
+demo: $(DEMO_VENV)/installed
+	$(DEMO_VENV)/bin/mpiprof run -np 4 -o demo.mpiprof -f -- $(DEMO_VENV)/bin/python examples/heat.py
+
+test: $(VENV)/installed
+	$(BIN)/pytest -m 'not slow' $(PYTEST_FLAGS)
+
+test-slow: $(VENV)/installed
+	$(BIN)/pytest -m slow $(PYTEST_FLAGS)
+
+test-gpu: $(VENV)/installed
+	$(BIN)/pytest -m gpu $(PYTEST_FLAGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format: $(VENV)/installed
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: $(VENV)/installed
+	$(BIN)/python benchmarks/call_cost.py
+
+lock: $(VENV)/installed
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	    --all-extras --group dev --group demo pyproject.toml --output-file requirements.lock
+
+clean:
+	rm -rf $(VENV) $(DEMO_VENV) build demo.mpiprof
+
+# Dependency groups need pip 25.1.
+$(VENV)/bin/pip $(DEMO_VENV)/bin/pip:
+	$(PYTHON) -m venv $(@:/bin/pip=)
+	$(@D)/python -m pip install --quiet 'pip>=25.1'
+
+$(VENV)/tools: pyproject.toml requirements.lock | $(VENV)/bin/pip
+	$(BIN)/python $(PIP_INSTALL) --group dev
+	touch $@
+
+$(VENV)/installed: $(VENV)/tools $(NATIVE)
+	$(BIN)/python $(PIP_INSTALL) --no-build-isolation --editable . -C build-dir=build/native
+	touch $@
+
+$(DEMO_VENV)/installed: pyproject.toml requirements.lock $(NATIVE) $(SOURCE) | $(DEMO_VENV)/bin/pip
+	$(DEMO_VENV)/bin/python $(PIP_INSTALL) --group demo .
+	touch $@

@@ -1,0 +1,48 @@
+# The library that lives inside the application, and the keeper. Neither needs MPI or the CUDA
+# toolkit to build: the only outside headers come from NVIDIA's wheels.
+cmake_minimum_required(VERSION 3.18)
+project(mpiprof LANGUAGES CXX)
+
+option(MPIPROF_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+          "from importlib.metadata import distribution as d; print(d('nvidia-cuda-cupti').locate_file('nvidia/cu13/include'))"
+  OUTPUT_VARIABLE NVIDIA_HEADERS OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT EXISTS "${NVIDIA_HEADERS}/cupti.h")
+  message(FATAL_ERROR "${Python_EXECUTABLE} lacks NVIDIA's header wheels. Install the packages "
+                      "under [build-system] in pyproject.toml, or build with pip.")
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+
+# Nothing here throws. The unwind tables let the application's own exceptions pass through.
+add_compile_options(-Wall -Wextra -fno-exceptions -fno-rtti -fasynchronous-unwind-tables
+                    $<$<BOOL:${MPIPROF_WERROR}>:-Werror>)
+add_link_options(-static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:-z,defs)
+include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
+
+add_custom_command(
+  OUTPUT wrappers.cpp
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/mpi/generate_wrappers.py"
+          "${CMAKE_CURRENT_SOURCE_DIR}/mpi/functions.table" wrappers.cpp
+  DEPENDS mpi/generate_wrappers.py mpi/functions.table
+  VERBATIM)
+
+file(GLOB library_sources CONFIGURE_DEPENDS ring/*.cpp mpi/*.cpp cuda/*.cpp nvtx/*.cpp)
+add_library(mpiprof SHARED ${library_sources} wrappers.cpp)
+target_include_directories(mpiprof SYSTEM PRIVATE "${NVIDIA_HEADERS}")
+target_link_libraries(mpiprof PRIVATE dl pthread)
+# nodelete: NVTX and the CUDA driver may dlclose it while its thread and handlers live on.
+target_link_options(mpiprof PRIVATE LINKER:-z,nodelete
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+
+file(GLOB keeper_sources CONFIGURE_DEPENDS keeper/*.cpp)
+add_executable(mpiprof-keeper ${keeper_sources})
+
+install(TARGETS mpiprof mpiprof-keeper DESTINATION mpiprof/_native)

@@ -1,0 +1,287 @@
+#include "cuda/activity.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <string_view>
+
+#include "cuda/cupti_library.h"
+#include "ring/clock.h"
+#include "ring/recorder.h"
+
+namespace mpiprof::cuda {
+namespace {
+
+// Later versions of these records only add fields at the end, so the oldest layouts serve all.
+using Kernel = CUpti_ActivityKernel9;
+using Memcpy = CUpti_ActivityMemcpy6;
+using PeerMemcpy = CUpti_ActivityMemcpyPtoP4;
+using Memset = CUpti_ActivityMemset4;
+using Migration = CUpti_ActivityUnifiedMemoryCounter2;
+using Device = CUpti_ActivityDevice5;
+static_assert(offsetof(Kernel, start) == 16 && offsetof(Kernel, name) == 104 &&
+              offsetof(Kernel, graphId) == 156);
+static_assert(offsetof(Memcpy, bytes) == 8 && offsetof(Memcpy, correlationId) == 44);
+static_assert(offsetof(Memset, bytes) == 8 && offsetof(Memset, memoryKind) == 50);
+static_assert(offsetof(Device, uuid) == 120 && offsetof(Device, name) == 136);
+
+// An unforced flush withholds a whole buffer while one record in it is unfinished.
+constexpr size_t kBufferBytes = 256 << 10;
+// Ids are looked up by name, so calls that a later CUPTI adds are traced too.
+constexpr uint32_t kDriverCallIds = 2048;
+
+const char* driver_call_names[kDriverCallIds];
+int64_t clock_offset_ns;
+
+bool starts_or_awaits_work(std::string_view name) {
+  for (const char* part :
+       {"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "Prefetch", "Synchronize"}) {
+    if (name.find(part) != name.npos) return true;
+  }
+  return false;
+}
+
+// Counts a record in its total, and sets its event's times. A forced flush hands over work that
+// is still running with a zero end.
+template <typename Record, typename Cell, typename Event>
+void add(Recorder& recorder, const Record& record, Cell& total, Event& event) {
+  ++total.count;
+  if (record.start && record.end >= record.start) {
+    event.start_ns = record.start + observe(clock_offset_ns);
+    event.duration_ns = record.end - record.start;
+    total.total_ns += event.duration_ns;
+  } else {
+    event.duration_ns = kUntimed;
+    ++total.untimed;
+  }
+  event.total = recorder.segment().id_of(&total);
+  recorder.emit(event);
+}
+
+void add_kernel(Recorder& recorder, const Kernel& kernel) {
+  const StringId mangled = recorder.segment().intern(kernel.name ? kernel.name : "");
+  KernelCell& total = recorder.total(mangled, kernel.deviceId, [&] {
+    KernelCell cell;
+    cell.device = kernel.deviceId;
+    cell.mangled = mangled;
+    return cell;
+  });
+  KernelEvent event;
+  event.correlation = kernel.correlationId;
+  event.stream = kernel.streamId;
+  event.graph = kernel.graphId;
+  event.grid_x = kernel.gridX;
+  event.grid_y = kernel.gridY;
+  event.grid_z = kernel.gridZ;
+  event.block_x = kernel.blockX;
+  event.block_y = kernel.blockY;
+  event.block_z = kernel.blockZ;
+  event.registers = kernel.registersPerThread;
+  event.static_shared_bytes = kernel.staticSharedMemory;
+  event.dynamic_shared_bytes = kernel.dynamicSharedMemory;
+  event.local_bytes = kernel.localMemoryPerThread;
+  add(recorder, kernel, total, event);
+}
+
+// `direction` is a literal, whose address is the key.
+template <typename Record>
+void add_copy(Recorder& recorder, const Record& record, const char* direction, uint32_t device,
+              CopyEvent event) {
+  CopyCell& total = recorder.total(uintptr_t(direction), device, [&] {
+    CopyCell cell;
+    cell.device = device;
+    cell.direction = recorder.segment().intern(direction);
+    return cell;
+  });
+  total.bytes += event.bytes;
+  event.stream = record.streamId;
+  add(recorder, record, total, event);
+}
+
+Memory memory_of(unsigned kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE:
+      return Memory::kPageable;
+    case CUPTI_ACTIVITY_MEMORY_KIND_PINNED:
+      return Memory::kPinned;
+    case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE:
+    case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC:
+    case CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
+      return Memory::kDevice;
+    case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED:
+    case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC:
+      return Memory::kManaged;
+    default:
+      return Memory::kUnknown;
+  }
+}
+
+const char* direction_of(unsigned kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA:
+      return "host_to_device";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
+      return "device_to_host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOA:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOA:
+      return "device_to_device";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:
+      return "host_to_host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP:
+      return "peer_to_peer";
+    default:
+      return "unknown";
+  }
+}
+
+template <typename Record>
+void add_memcpy(Recorder& recorder, const Record& copy) {
+  CopyEvent event;
+  event.bytes = copy.bytes;
+  event.correlation = copy.correlationId;
+  event.source = memory_of(copy.srcKind);
+  event.destination = memory_of(copy.dstKind);
+  add_copy(recorder, copy, direction_of(copy.copyKind), copy.deviceId, event);
+}
+
+void add_memset(Recorder& recorder, const Memset& memset) {
+  CopyEvent event;
+  event.bytes = memset.bytes;
+  event.correlation = memset.correlationId;
+  event.destination = memory_of(memset.memoryKind);
+  add_copy(recorder, memset, "memset", memset.deviceId, event);
+}
+
+void add_migration(Recorder& recorder, const Migration& migration) {
+  CopyEvent event;
+  event.bytes = migration.value;
+  event.source = event.destination = Memory::kManaged;
+  switch (migration.counterKind) {
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD:
+      return add_copy(recorder, migration, "unified_host_to_device", migration.dstId, event);
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH:
+      return add_copy(recorder, migration, "unified_device_to_host", migration.srcId, event);
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD:
+      return add_copy(recorder, migration, "unified_device_to_device", migration.dstId, event);
+    default:
+      return;
+  }
+}
+
+void add_driver_call(Recorder& recorder, const CUpti_ActivityAPI& call) {
+  const char* name = call.cbid < kDriverCallIds ? driver_call_names[call.cbid] : nullptr;
+  if (!name) return;
+  CudaCallCell& total = recorder.total(call.cbid, 0, [&] {
+    // cuMemcpyDtoH_v2 and cuMemcpyDtoH_v2_ptds are cuMemcpyDtoH to a reader.
+    CudaCallCell cell;
+    cell.function = recorder.segment().intern({name, std::strcspn(name, "_")});
+    return cell;
+  });
+  CudaCallEvent event;
+  event.correlation = call.correlationId;
+  event.thread = call.threadId;
+  event.result = call.returnValue;
+  add(recorder, call, total, event);
+}
+
+// As nvidia-smi and CUDA_VISIBLE_DEVICES write it.
+StringId intern_uuid(Segment& segment, const char* prefix, const CUuuid& uuid) {
+  char text[48];
+  char* end = text + std::snprintf(text, sizeof text, "%s", prefix);
+  for (int index = 0; index < 16; ++index) {
+    if (index == 0 || index == 4 || index == 6 || index == 8 || index == 10) *end++ = '-';
+    end += std::snprintf(end, 3, "%02x", uint8_t(uuid.bytes[index]));
+  }
+  return segment.intern(text);
+}
+
+void add_device(Recorder& recorder, const Device& device) {
+  if (!device.isCudaVisible) return;
+  recorder.total(device.id, 0, [&] {
+    Segment& segment = recorder.segment();
+    DeviceCell cell;
+    cell.device = device.id;
+    cell.memory_bytes = device.globalMemorySize;
+    cell.name = segment.intern(device.name ? device.name : "");
+    cell.uuid = device.isMigEnabled ? intern_uuid(segment, "MIG", device.migUuid)
+                                    : intern_uuid(segment, "GPU", device.uuid);
+    cell.compute_major = device.computeCapabilityMajor;
+    cell.compute_minor = device.computeCapabilityMinor;
+    cell.multiprocessors = device.numMultiprocessors;
+    return cell;
+  });
+}
+
+void add_record(Recorder& recorder, const CUpti_Activity& record) {
+  switch (record.kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+      return add_kernel(recorder, reinterpret_cast<const Kernel&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+      return add_memcpy(recorder, reinterpret_cast<const Memcpy&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+      return add_memcpy(recorder, reinterpret_cast<const PeerMemcpy&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return add_memset(recorder, reinterpret_cast<const Memset&>(record));
+    case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
+      return add_migration(recorder, reinterpret_cast<const Migration&>(record));
+    case CUPTI_ACTIVITY_KIND_DRIVER:
+      return add_driver_call(recorder, reinterpret_cast<const CUpti_ActivityAPI&>(record));
+    case CUPTI_ACTIVITY_KIND_DEVICE:
+      return add_device(recorder, reinterpret_cast<const Device&>(record));
+    default:
+      return;
+  }
+}
+
+}  // namespace
+
+CUptiResult enable_driver_calls() {
+  CUptiResult best = CUPTI_ERROR_NOT_SUPPORTED;
+  for (uint32_t id = 1; id < kDriverCallIds; ++id) {
+    const char* name = nullptr;
+    cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
+    if (!name || !starts_or_awaits_work(name)) continue;
+    driver_call_names[id] = name;
+    // Some ids are of calls that the driver no longer has, so one success is enough.
+    const CUptiResult result = cupti.cuptiActivityEnableDriverApi(id, 1);
+    if (best != CUPTI_SUCCESS) best = result;
+  }
+  return best;
+}
+
+void align_clock() {
+  int64_t offset_ns = 0, error_ns = INT64_MAX;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    uint64_t theirs = 0;
+    const int64_t before = now_ns();
+    if (cupti.cuptiGetTimestamp(&theirs) != CUPTI_SUCCESS) return;
+    const int64_t span = now_ns() - before;
+    if (span >= error_ns) continue;
+    error_ns = span;
+    offset_ns = before + span / 2 - theirs;
+  }
+  // The offset changes only when the wall clock is set. Following the noise of this measurement
+  // would reorder records that are close together.
+  if (std::abs(offset_ns - clock_offset_ns) > error_ns + 1000) publish(clock_offset_ns, offset_ns);
+}
+
+void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
+  *size = *buffer ? kBufferBytes : 0;
+  *most_records = 0;
+}
+
+void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t used) {
+  Recorder* recorder = Recorder::get();
+  CUpti_Activity* record = nullptr;
+  // The size of a record depends on the version, so only CUPTI can step through them.
+  while (recorder && cupti.cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
+    add_record(*recorder, *record);
+  }
+  std::free(buffer);
+}
+
+}  // namespace mpiprof::cuda

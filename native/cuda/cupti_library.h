@@ -1,0 +1,40 @@
+// libcupti, opened at run time so that a machine without one still runs the job.
+#pragma once
+
+#include <cupti.h>
+
+#include "ring/segment.h"
+
+namespace mpiprof::cuda {
+
+#define MPIPROF_CUPTI_FUNCTIONS(X)              \
+  X(cuptiActivityConfigureUnifiedMemoryCounter) \
+  X(cuptiActivityEnable)                        \
+  X(cuptiActivityEnableDriverApi)               \
+  X(cuptiActivityFlushAll)                      \
+  X(cuptiActivityGetNextRecord)                 \
+  X(cuptiActivityGetNumDroppedRecords)          \
+  X(cuptiActivityRegisterCallbacks)             \
+  X(cuptiEnableCallback)                        \
+  X(cuptiGetCallbackName)                       \
+  X(cuptiGetResultString)                       \
+  X(cuptiGetTimestamp)                          \
+  X(cuptiGetVersion)                            \
+  X(cuptiSetThreadIdType)                       \
+  X(cuptiSubscribe)
+
+struct Cupti {
+#define MPIPROF_MEMBER(name) decltype(&::name) name;
+  MPIPROF_CUPTI_FUNCTIONS(MPIPROF_MEMBER)
+#undef MPIPROF_MEMBER
+};
+
+inline Cupti cupti;
+
+// Fills `cupti` and notes in `status` which library it is, or why there is none.
+bool open_cupti(Segment& segment, CudaCell& status);
+
+// "cuptiSubscribe gave CUPTI_ERROR_... (39)"
+StringId describe_failure(Segment& segment, const char* function, CUptiResult result);
+
+}  // namespace mpiprof::cuda

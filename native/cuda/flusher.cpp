@@ -1,0 +1,98 @@
+#include "cuda/flusher.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "cuda/activity.h"
+#include "cuda/cupti_library.h"
+#include "ring/clock.h"
+
+namespace mpiprof::cuda {
+namespace {
+
+constexpr int64_t kPeriodNs = 250 * kMillisecond;
+
+pid_t owner;
+CudaCell* status;
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_cond_t changed;
+uint64_t forced_wanted, forced_done;
+bool ending;
+
+// False once the deadline has passed.
+bool wait_for_change(int64_t deadline_ns) {
+  const timespec deadline = to_timespec(deadline_ns);
+  return pthread_cond_timedwait(&changed, &mutex, &deadline) == 0;
+}
+
+bool flush(bool forced) {
+  align_clock();
+  const CUptiResult result =
+      cupti.cuptiActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  size_t dropped = 0;
+  cupti.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
+  status->records_dropped += dropped;
+  return result == CUPTI_SUCCESS;
+}
+
+void* keep_flushing(void*) {
+  for (bool last = false; !last;) {
+    pthread_mutex_lock(&mutex);
+    const int64_t due_ns = now_ns() + kPeriodNs;
+    while (forced_wanted == forced_done && wait_for_change(due_ns)) continue;
+    const uint64_t wanted = forced_wanted;
+    last = ending;
+    // A flush calls back into us, so no lock may be held across it.
+    pthread_mutex_unlock(&mutex);
+
+    if (flush(wanted != forced_done) && last) status->state = CudaState::kFlushed;
+
+    pthread_mutex_lock(&mutex);
+    forced_done = wanted;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&mutex);
+  }
+  return nullptr;
+}
+
+void force(bool last, int64_t deadline_ns) {
+  // A forked child has neither the thread nor a usable CUPTI, and would hang here.
+  if (observe(owner) != getpid()) return;
+  pthread_mutex_lock(&mutex);
+  if (!ending) ++forced_wanted;
+  ending |= last;
+  const uint64_t wanted = forced_wanted;
+  pthread_cond_broadcast(&changed);
+  while (forced_done < wanted && wait_for_change(deadline_ns)) continue;
+  pthread_mutex_unlock(&mutex);
+}
+
+}  // namespace
+
+bool start_flusher(CudaCell& cell) {
+  status = &cell;
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(&changed, &attributes);
+
+  // The application's signals must never be delivered to our thread.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  const bool started = pthread_create(&thread, nullptr, keep_flushing, nullptr) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!started) return false;
+  pthread_setname_np(thread, "mpiprof-flush");
+  pthread_detach(thread);
+  publish(owner, getpid());
+  return true;
+}
+
+void flush_everything(int64_t deadline_ns) { force(false, deadline_ns); }
+void flush_for_the_last_time(int64_t deadline_ns) { force(true, deadline_ns); }
+
+}  // namespace mpiprof::cuda

@@ -1,0 +1,32 @@
+// Starting the application and the agent.
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "keeper/options.h"
+
+namespace mpiprof::keeper {
+
+// The signal settings that the launcher gave us, and that the application gets in turn.
+struct Inherited {
+  // Blocks every signal in the keeper, which takes them with sigwaitinfo.
+  static Inherited take_over();
+
+  sigset_t blocked;
+  struct sigaction on_child;
+};
+
+[[noreturn]] void become_application(const Options& options, const Inherited& inherited);
+pid_t start_application(const Options& options, const Inherited& inherited, const char* directory);
+
+struct Agent {
+  pid_t pid;
+  int lifeline;  // The agent finishes when this closes, as it also does if the keeper is killed.
+};
+Agent start_agent(const Options& options, const char* directory, int directory_lock);
+
+// In a child of ours: lets go of the launcher's pipes and sockets, which it waits to see closed.
+void keep_only(int input, int other);
+
+}  // namespace mpiprof::keeper

@@ -1,0 +1,158 @@
+// The keeper: the process that the launcher sees, and the application's parent. It starts the
+// application and the agent, outlives every signal that can be caught, records how the
+// application ended, and ends the same way.
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "keeper/children.h"
+#include "keeper/witness.h"
+#include "ring/clock.h"
+#include "ring/layout.h"
+
+namespace mpiprof::keeper {
+namespace {
+
+// The launcher must hear of a failure soon, and the agent can finish without us.
+constexpr int64_t kAgentGraceAfterFailureNs = 800 * kMillisecond;
+constexpr int64_t kAgentGraceNs = 30 * kSecond;
+
+// mkdtemp makes it private, under a name that nobody could have planted.
+bool make_directory(const Options& options, char (&path)[PATH_MAX]) {
+  const char* const parents[] = {"/dev/shm", "/tmp"};
+  for (const char* parent : parents) {
+    std::snprintf(path, sizeof path, "%s/mpiprof-%s-XXXXXX", parent, options.run);
+    if (mkdtemp(path)) return true;
+  }
+  return false;
+}
+
+bool asks_to_end(int signal) {
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+class Keeper {
+ public:
+  explicit Keeper(int directory)
+      : status_file_(openat(directory, "keeper", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) {}
+
+  int see_through(pid_t application, int64_t start_ns, Witness& witness) {
+    status_.pid = application;
+    status_.start_ns = start_ns;
+    save();
+    sigset_t all;
+    sigfillset(&all);
+    for (;;) {
+      const int signal = sigwaitinfo(&all, nullptr);
+      // A signal sent to the group is pending here before its death of it can be.
+      if (asks_to_end(signal)) note_outside(signal);
+      if (waitpid(application, &status_.wait_status, WNOHANG) == application) break;
+      if (signal < 0 || signal == SIGCHLD) continue;
+      if (getpgid(application) != getpgrp() || !witness.also_received(signal)) {
+        kill(application, signal);
+      }
+    }
+    status_.end_ns = now_ns();
+    save();
+    return status_.wait_status;
+  }
+
+ private:
+  void note_outside(int signal) {
+    status_.outside_signal = signal;
+    status_.outside_signal_ns = now_ns();
+    save();
+  }
+
+  // With no room the rank is reported as lost, which is all that can be done.
+  void save() { [[maybe_unused]] auto written = pwrite(status_file_, &status_, sizeof status_, 0); }
+
+  const int status_file_;
+  KeeperStatus status_{};
+};
+
+void wait_for_exit(pid_t child, int64_t patience_ns) {
+  sigset_t child_ended;
+  sigemptyset(&child_ended);
+  sigaddset(&child_ended, SIGCHLD);
+  const int64_t deadline_ns = now_ns() + patience_ns;
+  for (int64_t left_ns;
+       !waitpid(child, nullptr, WNOHANG) && (left_ns = deadline_ns - now_ns()) > 0;) {
+    const timespec left = to_timespec(left_ns);
+    sigtimedwait(&child_ended, nullptr, &left);
+  }
+}
+
+[[noreturn]] void end_like(int wait_status) {
+  if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  // Our core file would overwrite the application's.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  raise(signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  _exit(128 + signal);
+}
+
+[[noreturn]] void run_unprofiled(const Options& options, const Inherited& inherited,
+                                 const char* step) {
+  std::fprintf(stderr, "mpiprof: this rank runs unprofiled, because it could not %s: %s.\n", step,
+               std::strerror(errno));
+  become_application(options, inherited);
+}
+
+[[noreturn]] void keep(const Options& options) {
+  const Inherited inherited = Inherited::take_over();
+  char path[PATH_MAX];
+  if (!make_directory(options, path))
+    run_unprofiled(options, inherited, "write to /dev/shm or /tmp");
+
+  // Held by the keeper and the agent: whoever gets it knows that both are gone.
+  const int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  flock(directory, LOCK_EX);
+  Keeper keeper(directory);
+
+  Witness witness;
+  const int64_t start_ns = now_ns();
+  const pid_t application = start_application(options, inherited, path);
+  if (application < 0) run_unprofiled(options, inherited, "start a process");
+  const Agent agent = start_agent(options, path, directory);
+  // Whoever writes to the application must see when it closes its input.
+  close(STDIN_FILENO);
+
+  const int wait_status = keeper.see_through(application, start_ns, witness);
+  witness.dismiss();
+  if (agent.pid > 0) {
+    close(agent.lifeline);
+    wait_for_exit(agent.pid, wait_status ? kAgentGraceAfterFailureNs : kAgentGraceNs);
+  }
+  end_like(wait_status);
+}
+
+}  // namespace
+}  // namespace mpiprof::keeper
+
+int main(int, char** argv) {
+  mpiprof::keeper::Options options;
+  if (!options.parse(argv + 1)) {
+    std::fputs("mpiprof-keeper is started by `mpiprof run`, and is of no use alone.\n", stderr);
+    return 2;
+  }
+  mpiprof::keeper::keep(options);
+}

@@ -1,0 +1,43 @@
+// The keeper's command line, which src/mpiprof/launcher/command_line.py writes:
+//
+//   mpiprof-keeper RUN LIBRARY [NAME=VALUE ...] --agent COMMAND ... --application COMMAND ...
+//
+// Settings come as arguments because not every launcher passes the environment on. A launcher
+// would drop or act on some words, such as an empty one or ":", so a leading % shields a word.
+#pragma once
+
+#include <cstring>
+
+namespace mpiprof::keeper {
+
+struct Options {
+  bool parse(char** words) {
+    if (!words[0] || !words[1]) return false;
+    run = words[0];
+    library = words[1];
+    variables = words + 2;
+    agent = split(variables, "--agent");
+    application = agent ? split(agent, "--application") : nullptr;
+    if (!application || !*agent || !*application) return false;
+    for (char** word = application; *word; ++word) *word += **word == '%';
+    return true;
+  }
+
+  const char* run;
+  const char* library;
+  char** variables;  // For the application. Each list ends with a null.
+  char** agent;
+  char** application;
+
+ private:
+  static char** split(char** words, const char* separator) {
+    for (; *words; ++words) {
+      if (std::strcmp(*words, separator) != 0) continue;
+      *words = nullptr;
+      return words + 1;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace mpiprof::keeper

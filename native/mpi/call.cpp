@@ -1,0 +1,158 @@
+// Entering and leaving a call. What the call did is in operations.cpp.
+#include "mpi/call.h"
+
+#include "mpi/tables.h"
+#include "ring/clock.h"
+#include "ring/modules.h"
+
+namespace mpiprof::mpi {
+namespace {
+
+// The stack address of the recorded call that this thread is in. It is an address and not a flag
+// because an error handler may leave the call by longjmp or an exception: a later call that is
+// no deeper in the stack cannot be inside it.
+MPIPROF_THREAD_LOCAL uintptr_t outer_call;
+
+// Keeps the module's path, a page long, out of every call's stack frame.
+__attribute__((noinline)) SiteCell describe_site(Segment& segment, const char* function,
+                                                 const void* return_address) {
+  SiteCell site;
+  site.function = segment.intern(function);
+  site.address = uintptr_t(return_address);
+  Module module;
+  if (find_module(return_address, module)) {
+    site.module = segment.intern(module.path);
+    site.address -= module.load_bias;
+  }
+  return site;
+}
+
+}  // namespace
+
+Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address)
+    : binding_(binding) {
+  if (uintptr_t(this) < outer_call || !is_recognised()) return;
+  recorder_ = Recorder::get();
+  if (!recorder_) return;
+  outer_call = uintptr_t(this);
+  site_ = &recorder_->total(uintptr_t(return_address), function, [&] {
+    return describe_site(recorder_->segment(), name, return_address);
+  });
+}
+
+Call::~Call() {
+  if (!recorder_) return;
+  if (needs_event_) emit({}, Stage::kWhole);
+  unlock_tables();
+  outer_call = 0;
+}
+
+void Call::lock_tables() {
+  locked_ = observe(tables.shared_by_threads);
+  if (locked_) tables.mutex.lock();
+}
+
+void Call::unlock_tables() {
+  if (std::exchange(locked_, false)) tables.mutex.unlock();
+}
+
+void Call::takes(HandleKind kind, Word handles, int count) {
+  taken_from_ = kind == HandleKind::kMessage ? &tables.messages : &tables.requests;
+  taken_ = handles && count > 0 ? handle_room_.reserve(count) : nullptr;
+  taken_count_ = taken_ ? count : 0;
+  for (int index = 0; index < taken_count_; ++index) {
+    taken_[index] = handle_at(binding_, kind, handles, index);
+  }
+}
+
+Word Call::statuses(Word statuses, int count) {
+  statuses_ = statuses;
+  if (is_ignored_status(binding_, statuses)) {
+    statuses_ = count > 0 ? Word(status_room_.reserve(count)) : 0;
+  }
+  return statuses_ ? statuses_ : statuses;
+}
+
+// Ahead of the call: once it returns, another thread may be given the same handle.
+void Call::frees_communicator(Word communicator) {
+  if (!communicator) return;
+  const Handle handle = handle_at(binding_, HandleKind::kCommunicator, communicator);
+  lock_tables();
+  Communicator::freed(handle);
+  unlock_tables();
+}
+
+void Call::begin() {
+  lock_tables();
+  if (taken_from_) taken_as_of_ = taken_from_->now();
+  show_as_open();
+  unlock_tables();
+  ThreadCell& thread = recorder_->thread();
+  thread.open_start_ns = start_ns_ = now_ns();
+  publish(thread.open_site, recorder_->segment().id_of(site_));
+}
+
+// Leaves in shared memory whom the call waits for, in case it never returns.
+void Call::show_as_open() {
+  Operation awaited;
+  if (communicator_handle_) {
+    awaited.communicator = Communicator::find(communicator_handle_);
+    awaited.peer = peer_;
+    awaited.tag = tag_;
+  }
+  // A poll does not wait, and may be given thousands of requests.
+  for (int index = 0; index < taken_count_ && !found_; ++index) {
+    const Pending* pending = taken(index);
+    if (!pending || !pending->active) continue;
+    awaited = pending->operation;
+    if (awaited.action == Action::kReceive) break;
+  }
+  ThreadCell& thread = recorder_->thread();
+  thread.open_communicator = awaited.communicator ? awaited.communicator->id() : 0;
+  thread.open_peer = awaited.communicator ? awaited.communicator->world_rank(awaited.peer) : kNone;
+  thread.open_tag = awaited.tag;
+}
+
+bool Call::end(int result) {
+  end_ns_ = now_ns();
+  ThreadCell& thread = recorder_->thread();
+  thread.open_site = 0;
+  thread.mpi_ns += end_ns_ - start_ns_;
+  site_->total_ns += end_ns_ - start_ns_;
+  ++site_->calls;
+
+  if (result == kSuccess && found_ && !integer_at(found_)) {
+    recorder_->add_poll(recorder_->segment().id_of(site_), start_ns_, end_ns_);
+    return needs_event_ = false;
+  }
+  recorder_->end_polls();
+  lock_tables();
+  if (!communicator_handle_) return result == kSuccess;
+
+  communicator_ = Communicator::find(communicator_handle_);
+  if (result != kSuccess) {
+    // A receive that failed may have used up a message. The gap in the numbers says so.
+    if (communicator_ && receives_) communicator_->next_receive();
+    return false;
+  }
+  if (!communicator_) {
+    learn_world();  // MPI may have been started through a binding that we do not wrap.
+    communicator_ = Communicator::describe(*recorder_, communicator_handle_);
+    if (!communicator_) recorder_->segment().count_lost_total();
+  }
+  return communicator_;
+}
+
+void Call::initialised() { learn_world(); }
+
+void Call::learn_world() {
+  ProcessCell& process = recorder_->segment().process();
+  if (process.world_size || !has_world()) return;
+  const Communicator* world = Communicator::describe(*recorder_, library.comm_world.value);
+  if (!world) return;
+  process.world_rank = world->shape().place;
+  process.world_size = world->shape().size;
+  publish(tables.shared_by_threads, threads_may_overlap());
+}
+
+}  // namespace mpiprof::mpi

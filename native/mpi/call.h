@@ -1,0 +1,130 @@
+// One MPI call, from its wrapper's entry to its return. A wrapper describes the arguments, calls
+// begin(), the real function and end(), and then says what the call did.
+//
+// MPI is asked about an argument only after it has accepted it. Asking first would turn an error
+// that the application can handle into a fatal one.
+#pragma once
+
+#include "mpi/arguments.h"
+#include "mpi/requests.h"
+
+namespace mpiprof::mpi {
+
+// The kind of handle through which an operation goes on after its call.
+enum class Gives { kNothing, kRequest, kPersistentRequest, kMessage };
+
+// Room for a call's handles or statuses: on the stack for the usual few.
+template <typename Item>
+class Scratch {
+ public:
+  ~Scratch() {
+    if (heap_) std::free(heap_);
+  }
+
+  Item* reserve(size_t count) {
+    if (count <= kFew) return few_;
+    return heap_ = static_cast<Item*>(std::malloc(count * sizeof(Item)));
+  }
+
+ private:
+  static constexpr size_t kFew = 16;
+  Item few_[kFew];
+  Item* heap_ = nullptr;
+};
+
+class Call {
+ public:
+  Call(Binding binding, uint32_t function, const char* name, const void* return_address);
+  ~Call();
+  Call(const Call&) = delete;
+
+  // False for a call that MPI makes on its own behalf, as a Fortran binding calls the C one.
+  bool recorded() const { return recorder_; }
+
+  // ---- Before
+  void on(Handle communicator) { communicator_handle_ = communicator; }
+  void names_peer(int peer) { peer_ = peer; }
+  void names_source(int source) { peer_ = source, receives_ = true; }
+  void names_tag(int tag) { tag_ = tag; }
+  // The call found nothing if it leaves a 0 here.
+  void polls(Word found) { found_ = found; }
+  // Copies the handles, since MPI overwrites those that complete.
+  void takes(HandleKind kind, Word handles, int count);
+  // Gives the statuses to pass on: our own if they are ignored, as they name a wildcard's source.
+  Word statuses(Word statuses, int count);
+  void frees_communicator(Word communicator);
+  void begin();
+
+  // True if there is something to say: the call succeeded, and was not an empty poll.
+  bool end(int result);
+
+  // ---- After
+  const CommunicatorShape& shape() const { return communicator_->shape(); }
+  void gives(Gives kind, Word handle) { gives_ = kind, given_ = handle; }
+  void keeps_alive(void* memory) { keep_alive_ = memory; }
+
+  void initialised();
+  void send(int destination, int tag, uint64_t bytes);
+  void receive(int source, int tag);
+  void receive_message();
+  void probed();
+  void collective(uint64_t bytes) { rooted(kNone, bytes); }
+  void rooted(int root, uint64_t bytes);
+
+  void started_all();
+  void completed_all();
+  void completed_one(int index);
+  void completed_some(int count, Word indices);
+  void cancel_requested();
+  void request_freed();
+
+  void created(Handle communicator);
+  void duplicated(Handle communicator);
+  // For a communicator that is not made by one collective call on a parent.
+  void created_by_members(Handle communicator);
+
+ private:
+  void lock_tables();
+  void unlock_tables();
+  void show_as_open();
+  void learn_world();
+
+  void perform(Operation operation);
+  void post(Operation& operation);
+  void hand_over(const Operation& operation);
+  void complete(int index, int status_index);
+  Pending* taken(int index) const;
+  void resolve(Operation& operation, int status_index) const;
+  Status status_at(int index) const;
+  void emit(const Operation& operation, Stage stage);
+
+  const Binding binding_;
+  Recorder* recorder_ = nullptr;
+  SiteCell* site_ = nullptr;
+  int64_t start_ns_ = 0;
+  int64_t end_ns_ = 0;
+  bool locked_ = false;
+  bool needs_event_ = true;
+
+  Handle communicator_handle_ = 0;
+  Communicator* communicator_ = nullptr;
+  int peer_ = kNone;
+  int tag_ = kNone;
+  bool receives_ = false;
+  Word found_ = 0;
+  Word statuses_ = 0;
+
+  PendingTable* taken_from_ = nullptr;
+  Handle* taken_ = nullptr;
+  int taken_count_ = 0;
+  uint64_t taken_as_of_ = 0;
+
+  Gives gives_ = Gives::kNothing;
+  Word given_ = 0;
+  void* keep_alive_ = nullptr;
+
+  Scratch<Handle> handle_room_;
+  Scratch<Status> status_room_;
+};
+
+}  // namespace mpiprof::mpi

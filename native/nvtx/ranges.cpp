@@ -1,0 +1,151 @@
+#include "nvtx/ranges.h"
+
+#include <mutex>
+
+#include "ring/clock.h"
+#include "ring/recorder.h"
+
+namespace mpiprof::nvtx {
+namespace {
+
+// Names such as "step 17" never repeat, and pushes that are never popped never end. Neither may
+// take the room that MPI and kernel totals need.
+constexpr size_t kMostStrings = 50'000;
+constexpr size_t kMostOpenRanges = 50'000;
+constexpr std::string_view kOtherRanges = "(other ranges)";
+
+struct Range {
+  OpenRangeCell* cell;
+  Range* next = nullptr;  // On its thread's stack, or among the unused.
+  int depth = 0;
+};
+
+struct Shared {
+  Mutex mutex;
+  Range* unused = nullptr;
+  size_t made = 0;
+  FlatMap<Range*> started;
+} shared;
+
+uint64_t last_id;  // Outlives a fork, so that the parent's ids mean nothing in the child.
+MPIPROF_THREAD_LOCAL Range* stack;
+// Pushes that could not be recorded, whose pops must not end another range.
+MPIPROF_THREAD_LOCAL size_t pushes_lost;
+
+void forget_in_child() {
+  shared = {};
+  stack = nullptr;
+  pushes_lost = 0;
+}
+
+Range* take_unused(Segment& segment) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, forget_in_child); });
+  std::lock_guard lock(shared.mutex);
+  if (shared.unused) return std::exchange(shared.unused, shared.unused->next);
+  OpenRangeCell* cell = ++shared.made <= kMostOpenRanges ? segment.add(OpenRangeCell{}) : nullptr;
+  Range* range = cell ? create<Range>(cell) : nullptr;
+  if (!range) segment.count_lost_total();
+  return range;
+}
+
+int64_t mpi_ns_so_far(Recorder& recorder, const OpenRangeCell& range) {
+  return range.thread == kNone ? Recorder::process_mpi_ns() : recorder.thread().mpi_ns;
+}
+
+Range* open(Recorder& recorder, std::string_view domain, std::string_view name, bool on_thread) {
+  Segment& segment = recorder.segment();
+  Range* range = take_unused(segment);
+  if (!range) return nullptr;
+  OpenRangeCell& cell = *range->cell;
+  cell.domain = segment.intern(domain);
+  cell.name = segment.intern(name, kMostStrings);
+  if (!cell.name && !name.empty()) cell.name = segment.intern(kOtherRanges);
+  cell.thread = on_thread ? recorder.thread().thread : kNone;
+  cell.thread_cell = on_thread ? segment.id_of(&recorder.thread()) : 0;
+  cell.mpi_ns_at_start = mpi_ns_so_far(recorder, cell);
+  publish(cell.start_ns, now_ns());
+  return range;
+}
+
+void close(Recorder& recorder, Range* range) {
+  const int64_t end_ns = now_ns();
+  const OpenRangeCell open = *range->cell;
+  range->cell->start_ns = 0;
+  RangeCell& total = recorder.total(open.name, open.domain, [&] {
+    RangeCell cell;
+    cell.name = open.name;
+    cell.domain = open.domain;
+    return cell;
+  });
+  const RangeEvent event{open.start_ns, end_ns - open.start_ns,
+                         mpi_ns_so_far(recorder, open) - open.mpi_ns_at_start,
+                         recorder.segment().id_of(&total), open.thread};
+  ++total.count;
+  total.total_ns += event.duration_ns;
+  total.mpi_ns += event.mpi_ns;
+  recorder.emit(event);
+
+  std::lock_guard lock(shared.mutex);
+  range->next = std::exchange(shared.unused, range);
+}
+
+// Each domain has a stack of its own; they are kept interleaved in one list.
+Range** top_of(StringId domain) {
+  Range** link = &stack;
+  while (*link && (*link)->cell->domain != domain) link = &(*link)->next;
+  return link;
+}
+
+}  // namespace
+
+int push(std::string_view domain, std::string_view name) {
+  Recorder* recorder = Recorder::get();
+  Range* range = recorder && !pushes_lost ? open(*recorder, domain, name, true) : nullptr;
+  if (!range) {
+    ++pushes_lost;
+    return -1;
+  }
+  const Range* below = *top_of(range->cell->domain);
+  range->depth = below ? below->depth + 1 : 0;
+  range->next = std::exchange(stack, range);
+  return range->depth;
+}
+
+int pop(std::string_view domain) {
+  if (pushes_lost) {
+    --pushes_lost;
+    return -1;
+  }
+  Recorder* recorder = stack ? Recorder::get() : nullptr;
+  if (!recorder) return -1;
+  Range** top = top_of(recorder->segment().intern(domain));
+  if (!*top) return -1;
+  Range* range = std::exchange(*top, (*top)->next);
+  const int depth = range->depth;
+  close(*recorder, range);
+  return depth;
+}
+
+uint64_t start(std::string_view domain, std::string_view name) {
+  Recorder* recorder = Recorder::get();
+  Range* range = recorder ? open(*recorder, domain, name, false) : nullptr;
+  if (!range) return 0;
+  std::lock_guard lock(shared.mutex);
+  Range** slot = shared.started.find_or_add({++last_id});
+  if (slot) *slot = range;
+  return slot ? last_id : 0;
+}
+
+void end(uint64_t id) {
+  Recorder* recorder = Recorder::get();
+  if (!recorder) return;
+  shared.mutex.lock();
+  Range** slot = shared.started.find({id});
+  Range* range = slot ? *slot : nullptr;
+  shared.started.erase({id});
+  shared.mutex.unlock();
+  if (range) close(*recorder, range);
+}
+
+}  // namespace mpiprof::nvtx

@@ -1,0 +1,72 @@
+// The files in a rank's shared-memory directory. src/mpiprof/protocol/layout.py is the reader's
+// side, and tests/native/test_layouts.py holds the two together.
+//
+// A segment, one for each recording process, is a sparse file with four regions:
+//   header   what is in use, and the table of blocks
+//   strings  append-only text, each a uint32 length and the bytes; its offset is its id
+//   cells    64-byte records that change in place: totals and current state
+//   ring     blocks of events, which threads borrow and the agent gives back
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace mpiprof {
+
+inline constexpr uint64_t kSegmentMagic = 0x3130474553504d7f;  // "\x7fMPSEG01"
+inline constexpr size_t kCellBytes = 64;
+inline constexpr size_t kBlockBytes = 32 << 10;
+inline constexpr size_t kBlockTableOffset = 4 << 10;
+inline constexpr size_t kStringsOffset = 4 << 20;
+inline constexpr size_t kCellsOffset = 20 << 20;
+inline constexpr size_t kRingOffset = 52 << 20;
+
+inline constexpr char kDirectoryVariable[] = "MPIPROF_RANK_DIRECTORY";
+inline constexpr char kBufferBytesVariable[] = "MPIPROF_BUFFER_BYTES";
+inline constexpr char kCuptiPathVariable[] = "MPIPROF_CUPTI_PATH";
+
+struct SegmentHeader {
+  uint64_t magic;  // Written last: without it the process could not be recorded.
+  uint32_t block_count;
+  uint32_t strings_bytes;
+  uint32_t cell_count;
+  uint32_t abort_requested;
+  uint32_t abort_shipped;    // The agent's answer to abort_requested.
+  uint32_t blocks_returned;  // By the agent, so that a full ring is not searched for each event.
+};
+
+enum class BlockState : uint32_t { kFree, kFilling, kFull };
+
+struct BlockHeader {
+  BlockState state;
+  uint32_t kind;      // Of the events in it.
+  uint32_t sequence;  // The order in which blocks were borrowed.
+  uint32_t written;   // Events complete so far.
+  uint32_t shipped;   // The agent's progress, kept here so that another reader can take over.
+};
+
+// The file "keeper": how the application started and ended.
+struct KeeperStatus {
+  int64_t start_ns;
+  int64_t end_ns;  // 0 while it runs.
+  int32_t pid;
+  int32_t wait_status;
+  int32_t outside_signal;  // The last request to end that came from outside the rank, or 0.
+  int32_t padding;
+  int64_t outside_signal_ns;
+};
+
+// Publishing to, and reading from, a process that shares no lock with us.
+template <typename T>
+void publish(T& field, T value) {
+  __atomic_store(&field, &value, __ATOMIC_RELEASE);
+}
+
+template <typename T>
+T observe(const T& field) {
+  T value;
+  __atomic_load(&field, &value, __ATOMIC_ACQUIRE);
+  return value;
+}
+
+}  // namespace mpiprof

@@ -1,0 +1,115 @@
+#include "ring/recorder.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <mutex>
+
+namespace mpiprof {
+namespace {
+
+Mutex adopting;
+Recorder* first_recorder;
+pthread_key_t thread_exit;
+
+}  // namespace
+
+MPIPROF_THREAD_LOCAL Recorder* Recorder::current_;
+
+// A new thread takes over the recorder of one that has ended, so that a program that starts
+// threads without end does not run out of cells.
+Recorder* Recorder::adopt() {
+  Segment* segment = Segment::get();
+  if (!segment) return nullptr;
+  std::lock_guard lock(adopting);
+  static bool prepared;
+  if (!prepared) {
+    if (pthread_key_create(&thread_exit, retire) != 0) return nullptr;
+    pthread_atfork(nullptr, nullptr, forget_in_child);
+    prepared = true;
+  }
+
+  Recorder* recorder = first_recorder;
+  while (recorder && recorder->in_use_) recorder = recorder->next_;
+  if (!recorder) {
+    ThreadCell* cell = segment->add(ThreadCell{});
+    recorder = cell ? create<Recorder>(*segment, *cell) : nullptr;
+    if (!recorder) {
+      segment->count_lost_total();
+      return nullptr;
+    }
+    recorder->next_ = first_recorder;
+    publish(first_recorder, recorder);
+  }
+  recorder->in_use_ = true;
+  recorder->thread_.thread = syscall(SYS_gettid);
+  pthread_setspecific(thread_exit, recorder);
+  return current_ = recorder;
+}
+
+void Recorder::retire(void*) {
+  Recorder* recorder = std::exchange(current_, nullptr);
+  if (!recorder) return;
+  recorder->end_polls();
+  for (Stream& stream : recorder->streams_) {
+    if (stream.block) give_back(stream);
+  }
+  std::lock_guard lock(adopting);
+  recorder->in_use_ = false;
+}
+
+void Recorder::forget_in_child() {
+  adopting = {};
+  first_recorder = current_ = nullptr;
+}
+
+int64_t Recorder::process_mpi_ns() {
+  int64_t sum = 0;
+  for (Recorder* recorder = observe(first_recorder); recorder; recorder = recorder->next_) {
+    sum += observe(recorder->thread_.mpi_ns);
+  }
+  return sum;
+}
+
+bool Recorder::borrow(Stream& stream, uint32_t kind) {
+  stream.block = segment_.borrow_block(kind);
+  if (stream.block) {
+    stream.events = segment_.events_of(*stream.block);
+  } else {
+    ++thread_.events_dropped;
+  }
+  return stream.block;
+}
+
+void Recorder::give_back(Stream& stream) {
+  publish(std::exchange(stream.block, nullptr)->state, BlockState::kFull);
+}
+
+void Recorder::add_poll(CellId site, int64_t start_ns, int64_t end_ns) {
+  size_t index = 0;
+  while (index < polling_sites_ && polls_[index]->run.site != site) ++index;
+  if (index == kMostPollingSites) {
+    emit_polls();
+    index = 0;
+  }
+  if (index == polling_sites_) {
+    const PollsEvent first{start_ns, end_ns - start_ns, end_ns - start_ns, 1, site, thread_.thread};
+    if (!polls_[index]) polls_[index] = segment_.add(OpenPollsCell{});
+    if (!polls_[index]) return emit(first);
+    polls_[polling_sites_++]->run = first;
+    return;
+  }
+  PollsEvent& run = polls_[index]->run;
+  run.duration_ns = end_ns - run.start_ns;
+  run.inside_ns += end_ns - start_ns;
+  ++run.calls;
+}
+
+void Recorder::emit_polls() {
+  for (size_t index = 0; index < polling_sites_; ++index) {
+    emit(std::exchange(polls_[index]->run, {}));
+  }
+  polling_sites_ = 0;
+}
+
+}  // namespace mpiprof

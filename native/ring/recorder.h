@@ -1,0 +1,90 @@
+// What one thread records. It takes no lock except to borrow a block or add a cell.
+#pragma once
+
+#include <cstring>
+
+#include "ring/segment.h"
+
+namespace mpiprof {
+
+class Recorder {
+ public:
+  // Null where the process cannot record.
+  static Recorder* get() { return current_ ? current_ : adopt(); }
+
+  // The time that all of the process's threads have spent in finished MPI calls.
+  static int64_t process_mpi_ns();
+
+  Recorder(Segment& segment, ThreadCell& thread) : segment_(segment), thread_(thread) {}
+
+  Segment& segment() { return segment_; }
+  ThreadCell& thread() { return thread_; }
+
+  // This thread's total of a kind for a key, made by `make` on first use. The report adds the
+  // threads' totals up, which is why no update needs to be atomic.
+  template <typename Make>
+  auto& total(uint64_t key, uint32_t subkey, Make make) {
+    using Cell = decltype(make());
+    const Key full_key{key, uint64_t{Cell{}.kind} << 32 | subkey};
+    if (void** known = totals_.find(full_key)) return *static_cast<Cell*>(*known);
+    return add_total(full_key, make());
+  }
+
+  template <typename Event>
+  void emit(const Event& event) {
+    ++thread_.events;
+    Stream& stream = streams_[Event::kKind];
+    if (!stream.block && !borrow(stream, Event::kKind)) return;
+    const uint32_t index = stream.block->written;
+    std::memcpy(stream.events + index * sizeof event, &event, sizeof event);
+    publish(stream.block->written, index + 1);
+    if (index + 1 == kBlockBytes / sizeof event) give_back(stream);
+  }
+
+  // Adds an empty poll to its site's run. A loop may poll from a few sites in turn.
+  void add_poll(CellId site, int64_t start_ns, int64_t end_ns);
+  void end_polls() {
+    if (polling_sites_) emit_polls();
+  }
+
+ private:
+  static constexpr size_t kMostPollingSites = 8;
+
+  struct Stream {
+    BlockHeader* block = nullptr;
+    char* events = nullptr;
+  };
+
+  template <typename Cell>
+  __attribute__((noinline)) Cell& add_total(Key key, const Cell& initial) {
+    Cell* cell = segment_.add(initial);
+    if (!cell) {
+      segment_.count_lost_total();
+      return *new (spare_cell_) Cell(initial);
+    }
+    if (void** remembered = totals_.find_or_add(key)) *remembered = cell;
+    return *cell;
+  }
+
+  bool borrow(Stream& stream, uint32_t kind);
+  static void give_back(Stream& stream);
+  void emit_polls();
+
+  static Recorder* adopt();
+  static void retire(void* recorder);
+  static void forget_in_child();
+
+  static MPIPROF_THREAD_LOCAL Recorder* current_;
+
+  Segment& segment_;
+  ThreadCell& thread_;
+  FlatMap<void*> totals_;
+  Stream streams_[kEventKinds];
+  OpenPollsCell* polls_[kMostPollingSites] = {};
+  size_t polling_sites_ = 0;
+  alignas(8) char spare_cell_[kCellBytes] = {};
+  Recorder* next_ = nullptr;
+  bool in_use_ = false;
+};
+
+}  // namespace mpiprof

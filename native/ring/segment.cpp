@@ -1,0 +1,199 @@
+#include "ring/segment.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <mutex>
+
+#include "ring/clock.h"
+
+namespace mpiprof {
+namespace {
+
+constexpr size_t kGrowthBytes = 64 << 10;
+constexpr size_t kMostBlocks = (kStringsOffset - kBlockTableOffset) / sizeof(BlockHeader);
+constexpr size_t kLongestCommand = 8 << 10;
+
+Mutex opening;
+Segment* current;
+bool tried;
+
+// MPI libraries keep their own buffers in /dev/shm, and crash when it fills. So leave a reserve,
+// and take a share of the rest that leaves room for the node's other ranks.
+size_t ring_bytes_for(int file) {
+  const char* wanted = std::getenv(kBufferBytesVariable);
+  size_t bytes = wanted ? std::strtoull(wanted, nullptr, 10) : 0;
+  struct statvfs disk;
+  if (fstatvfs(file, &disk) == 0 && disk.f_blocks) {
+    const size_t available = disk.f_bavail * disk.f_frsize;
+    const size_t reserve = std::min<size_t>(disk.f_blocks * disk.f_frsize / 2, 1 << 30);
+    bytes = std::min(bytes, available > reserve ? (available - reserve) / 16 : 0);
+  }
+  return std::min(bytes / kBlockBytes, kMostBlocks) * kBlockBytes;
+}
+
+// Growing a file past RLIMIT_FSIZE kills the application with SIGXFSZ.
+bool may_have_size(size_t bytes) {
+  rlimit limit;
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+}
+
+bool allocate_pages(int file, size_t offset, size_t bytes) {
+  int error;
+  while ((error = posix_fallocate(file, offset, bytes)) == EINTR) continue;
+  return error == 0;
+}
+
+}  // namespace
+
+Segment* Segment::get() {
+  if (observe(tried)) return current;
+  std::lock_guard lock(opening);
+  if (tried) return current;
+  static bool watching_forks;
+  if (!std::exchange(watching_forks, true)) pthread_atfork(nullptr, nullptr, forget_in_child);
+  const char* directory = std::getenv(kDirectoryVariable);
+  Segment* segment = directory ? create<Segment>() : nullptr;
+  if (segment && segment->open(directory)) {
+    current = segment;
+  } else {
+    std::free(segment);
+  }
+  publish(tried, true);
+  return current;
+}
+
+// A forked child gets a segment of its own if it records anything. Private pages take the place
+// of the parent's, so that a pointer left over from before the fork can do no damage.
+void Segment::forget_in_child() {
+  if (current) {
+    mmap(current->base_, current->mapped_bytes_, PROT_READ | PROT_WRITE,
+         MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  }
+  opening = {};
+  current = nullptr;
+  tried = false;
+}
+
+// On failure the file stays, without its magic, and so tells the agent that a process was missed.
+bool Segment::open(const char* directory) {
+  std::snprintf(path_, sizeof path_, "%s/process-%d-XXXXXX", directory, getpid());
+  const int file = mkostemp(path_, O_CLOEXEC);
+  if (file < 0) return false;
+  // The mapping keeps this lock after the close, until the process exits or execs. That is how
+  // the agent knows, in any PID namespace, that a segment has no writer.
+  flock(file, LOCK_SH);
+  const bool ready = (map(file, ring_bytes_for(file)) || map(file, 0)) && describe_process();
+  if (ready) publish(header().magic, kSegmentMagic);
+  close(file);
+  return ready;
+}
+
+bool Segment::map(int file, size_t ring_bytes) {
+  const size_t block_count = ring_bytes / kBlockBytes;
+  mapped_bytes_ = kRingOffset + ring_bytes;
+  if (!may_have_size(mapped_bytes_) || ftruncate(file, mapped_bytes_) != 0) return false;
+  if (!allocate_pages(file, 0, kBlockTableOffset + block_count * sizeof(BlockHeader))) return false;
+  if (ring_bytes && !allocate_pages(file, kRingOffset, ring_bytes)) return false;
+  void* base = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (base == MAP_FAILED) return false;
+  base_ = static_cast<char*>(base);
+  madvise(base_, mapped_bytes_, MADV_DONTDUMP);
+  // Faulting the pages in now keeps that cost out of the calls that are timed.
+  for (size_t at = 0; at < ring_bytes; at += 4096) base_[kRingOffset + at] = 0;
+  header().block_count = block_count;
+  return true;
+}
+
+bool Segment::describe_process() {
+  if (!allocate(strings_, sizeof(uint32_t))) return false;
+  header().strings_bytes = sizeof(uint32_t);  // The empty string.
+
+  char command[kLongestCommand];
+  const int file = ::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+  const ssize_t length = read(file, command, sizeof command);
+  close(file);
+
+  ProcessCell process;
+  process.pid = getpid();
+  process.parent_pid = getppid();
+  process.command = intern({command, size_t(std::max<ssize_t>(length, 0))});
+  process.start_ns = now_ns();
+  return add(process);
+}
+
+// Opens the file again each time: the application may close a descriptor that we keep, and then
+// be given its number for a file of its own.
+bool Segment::allocate(Region& region, size_t bytes) {
+  if (bytes <= region.allocated) return true;
+  if (bytes > region.capacity) return false;
+  const size_t rounded = (bytes + kGrowthBytes - 1) / kGrowthBytes * kGrowthBytes;
+  const int file = ::open(path_, O_RDWR | O_CLOEXEC);
+  if (file < 0) return false;
+  if (allocate_pages(file, region.offset + region.allocated, rounded - region.allocated)) {
+    region.allocated = rounded;
+  }
+  close(file);
+  return bytes <= region.allocated;
+}
+
+StringId Segment::intern(std::string_view text, size_t limit) {
+  if (text.empty()) return 0;
+  const Key key = fingerprint(text);
+  std::lock_guard lock(mutex_);
+  if (const StringId* known = string_ids_.find(key)) return *known;
+
+  const StringId id = header().strings_bytes;
+  const uint32_t length = text.size();
+  const size_t end = id + sizeof length + text.size();
+  if (string_ids_.size() >= limit || !allocate(strings_, end)) return 0;
+  StringId* remembered = string_ids_.find_or_add(key);
+  if (!remembered) return 0;
+  std::memcpy(base_ + kStringsOffset + id, &length, sizeof length);
+  std::memcpy(base_ + kStringsOffset + id + sizeof length, text.data(), length);
+  publish<uint32_t>(header().strings_bytes, end);
+  return *remembered = id;
+}
+
+void* Segment::add_cell(const void* initial, size_t bytes) {
+  std::lock_guard lock(mutex_);
+  const CellId id = header().cell_count;
+  if (!allocate(cells_, (id + 1) * kCellBytes)) return nullptr;
+  std::memcpy(cell<char>(id), initial, bytes);
+  publish(header().cell_count, id + 1);
+  return cell<char>(id);
+}
+
+BlockHeader* Segment::borrow_block(uint32_t kind) {
+  const int64_t returned = observe(header().blocks_returned);
+  if (returned == observe(full_at_returned_)) return nullptr;
+  std::lock_guard lock(mutex_);
+  const uint32_t block_count = header().block_count;
+  for (uint32_t looked = 0; looked < block_count; ++looked) {
+    BlockHeader& block = blocks()[next_block_];
+    next_block_ = (next_block_ + 1) % block_count;
+    if (observe(block.state) != BlockState::kFree) continue;
+    block.kind = kind;
+    block.sequence = blocks_borrowed_++;
+    block.written = block.shipped = 0;
+    publish(block.state, BlockState::kFilling);
+    return &block;
+  }
+  publish(full_at_returned_, returned);
+  return nullptr;
+}
+
+void Segment::wait_until_shipped(int64_t deadline_ns) {
+  publish(header().abort_requested, 1u);
+  while (!observe(header().abort_shipped) && now_ns() < deadline_ns) sleep_ns(kMillisecond);
+}
+
+}  // namespace mpiprof

@@ -1,0 +1,85 @@
+// This process's shared memory, which outlives it. layout.h describes the file.
+#pragma once
+
+#include <climits>
+#include <string_view>
+
+#include "ring/flat_map.h"
+#include "ring/layout.h"
+#include "ring/records.h"
+#include "ring/support.h"
+
+namespace mpiprof {
+
+class Segment {
+ public:
+  // Made on first use, so a process that uses no MPI, CUDA or NVTX has none.
+  // Null outside a run, and where there is no room.
+  static Segment* get();
+
+  ProcessCell& process() { return *cell<ProcessCell>(0); }
+
+  // Equal texts get one id. Gives 0 when there is no room, or the process holds `limit` texts.
+  StringId intern(std::string_view text, size_t limit = SIZE_MAX);
+
+  // Null when there is no room.
+  template <typename Cell>
+  Cell* add(const Cell& initial) {
+    static_assert(sizeof(Cell) <= kCellBytes);
+    return static_cast<Cell*>(add_cell(&initial, sizeof initial));
+  }
+
+  // 0 for what is not one of this segment's cells.
+  CellId id_of(const void* cell) const {
+    const size_t offset = reinterpret_cast<uintptr_t>(cell) - uintptr_t(base_ + kCellsOffset);
+    return offset < kRingOffset - kCellsOffset ? offset / kCellBytes : 0;
+  }
+
+  void count_lost_total() { __atomic_fetch_add(&process().totals_lost, 1, __ATOMIC_RELAXED); }
+
+  // Null when the ring is full.
+  BlockHeader* borrow_block(uint32_t kind);
+  char* events_of(const BlockHeader& block) {
+    return base_ + kRingOffset + (&block - blocks()) * kBlockBytes;
+  }
+
+  // The only wait for the agent, for MPI_Abort: the launcher is about to kill it.
+  void wait_until_shipped(int64_t deadline_ns);
+
+ private:
+  // A sparse region whose pages are allocated before use: on a full tmpfs, touching a page that
+  // is not kills the application with SIGBUS.
+  struct Region {
+    size_t offset;
+    size_t capacity;
+    size_t allocated = 0;
+  };
+
+  template <typename Cell>
+  Cell* cell(CellId id) {
+    return reinterpret_cast<Cell*>(base_ + kCellsOffset + id * kCellBytes);
+  }
+  SegmentHeader& header() { return *reinterpret_cast<SegmentHeader*>(base_); }
+  BlockHeader* blocks() { return reinterpret_cast<BlockHeader*>(base_ + kBlockTableOffset); }
+
+  bool open(const char* directory);
+  bool map(int file, size_t ring_bytes);
+  bool describe_process();
+  bool allocate(Region& region, size_t bytes);
+  void* add_cell(const void* initial, size_t bytes);
+  static void forget_in_child();
+
+  char* base_ = nullptr;
+  size_t mapped_bytes_ = 0;
+  char path_[PATH_MAX] = "";
+
+  Mutex mutex_;
+  Region strings_{kStringsOffset, kCellsOffset - kStringsOffset};
+  Region cells_{kCellsOffset, kRingOffset - kCellsOffset};
+  FlatMap<StringId> string_ids_;
+  uint32_t next_block_ = 0;
+  uint32_t blocks_borrowed_ = 0;
+  int64_t full_at_returned_ = -1;
+};
+
+}  // namespace mpiprof

@@ -1,0 +1,33 @@
+// What the library uses in place of the C++ runtime, which it must not bring into the application.
+#pragma once
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+#define MPIPROF_EXPORT extern "C" __attribute__((visibility("default")))
+
+// The library is preloaded, so its thread-local variables need no call to reach.
+#define MPIPROF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+namespace mpiprof {
+
+// Null when memory has run out. Release with std::free.
+template <typename T, typename... Arguments>
+T* create(Arguments&&... arguments) {
+  void* memory = std::malloc(sizeof(T));
+  return memory ? new (memory) T{std::forward<Arguments>(arguments)...} : nullptr;
+}
+
+class Mutex {
+ public:
+  void lock() { pthread_mutex_lock(&mutex_); }
+  void unlock() { pthread_mutex_unlock(&mutex_); }
+
+ private:
+  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+};
+
+}  // namespace mpiprof

@@ -1,0 +1,1 @@
+"""A profiler for MPI programs on GPUs: one run, one report for all ranks."""

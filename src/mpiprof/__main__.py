@@ -1,0 +1,3 @@
+from mpiprof.cli.app import main
+
+main()

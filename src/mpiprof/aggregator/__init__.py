@@ -1,0 +1,1 @@
+"""Receive chunks into the journal, and merge journals and spools into tables."""

@@ -1,0 +1,122 @@
+"""The columns that come from a process's events. No Python code here runs once an event."""
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpiprof.aggregator.kernel_names import name_kernel
+from mpiprof.aggregator.rank_state import Cell
+from mpiprof.aggregator.total_rows import PlacedProcess
+from mpiprof.protocol import records
+from mpiprof.protocol.chunks import EventBatch, ProtocolError
+from mpiprof.store.writer import Column, Labels
+
+Columns = dict[str, Column]
+
+
+class EventDecoder:
+    def __init__(self, placed: PlacedProcess) -> None:
+        self._placed = placed
+        text = placed.state.text
+        self._mpi_function = self._labels(records.SiteCell, lambda cell: text(cell.function))
+        self._cuda_function = self._labels(records.CudaCallCell, lambda cell: text(cell.function))
+        self._copy_kind = self._labels(records.CopyCell, lambda cell: text(cell.direction))
+        self._range_name = self._labels(records.RangeCell, lambda cell: text(cell.name))
+        self._range_domain = self._labels(records.RangeCell, lambda cell: text(cell.domain))
+        self._copy_device = self._numbers(records.CopyCell, lambda cell: cell.device)
+        self._kernel_device = self._numbers(records.KernelCell, lambda cell: cell.device)
+        self._kernel = self._numbers(
+            records.KernelCell, lambda cell: name_kernel(text(cell.mangled)).kernel
+        )
+
+    def decode(self, batch: EventBatch) -> tuple[str, int, Columns]:
+        """Give the batch's table, its number of rows and its columns."""
+        layout = records.EVENTS.get(batch.kind)
+        if layout is None or len(batch.planes) % ctypes.sizeof(layout):
+            raise ProtocolError(f"it has events of an unknown kind or size ({batch.kind})")
+        planes = np.frombuffer(batch.planes, np.uint8).reshape(ctypes.sizeof(layout), -1)
+        events = np.ascontiguousarray(planes.T).view(np.dtype(layout)).ravel()
+        fields = {name: events[name] for name in events.dtype.names or ()}
+
+        table, derived = self._derive(layout, fields)
+        columns: Columns = {
+            **fields,
+            "rank": np.full(len(events), self._placed.rank, np.int32),
+            "process": np.full(len(events), self._placed.process, np.int32),
+        }
+        if "start_ns" in fields:
+            untimed = fields["duration_ns"] == records.UNTIMED
+            start_ns = fields["start_ns"] + self._placed.clock_offset_ns
+            columns["start_ns"] = np.ma.masked_array(start_ns, untimed)
+            columns["duration_ns"] = np.ma.masked_array(fields["duration_ns"], untimed)
+        return table, len(events), columns | derived
+
+    def _derive(
+        self, layout: type[ctypes.Structure], fields: Mapping[str, NDArray[Any]]
+    ) -> tuple[str, Columns]:
+        def null_where(value: int, *names: str) -> Columns:
+            return {name: np.ma.masked_array(fields[name], fields[name] == value) for name in names}
+
+        match layout:
+            case records.MpiEvent:
+                return "mpi_events", {
+                    "function": self._mpi_function(fields["site"]),
+                    "action": Labels(fields["action"], records.ACTIONS),
+                    "stage": Labels(fields["stage"], records.STAGES),
+                    **null_where(0, "communicator", "number", "request"),
+                    **null_where(records.NONE, "peer", "tag"),
+                }
+            case records.PollsEvent:
+                return "mpi_polls", {"function": self._mpi_function(fields["site"])}
+            case records.CommunicatorEvent:
+                return "communicators", null_where(0, "parent", "remote_size")
+            case records.KernelEvent:
+                return "kernel_launches", {
+                    "kernel": self._kernel(fields["total"]),
+                    "device": self._kernel_device(fields["total"]),
+                    **null_where(0, "correlation", "graph"),
+                }
+            case records.CopyEvent:
+                return "gpu_copies", {
+                    "kind": self._copy_kind(fields["total"]),
+                    "device": self._copy_device(fields["total"]),
+                    "source": Labels(fields["source"], records.MEMORIES),
+                    "destination": Labels(fields["destination"], records.MEMORIES),
+                    **null_where(0, "correlation"),
+                }
+            case records.CudaCallEvent:
+                return "cuda_calls", {"function": self._cuda_function(fields["total"])}
+            case _:
+                return "nvtx_ranges", {
+                    "name": self._range_name(fields["total"]),
+                    "domain": self._range_domain(fields["total"]),
+                    "ended": np.ones(len(fields["total"]), bool),
+                    **null_where(records.NONE, "thread"),
+                }
+
+    def _lookup(
+        self, kind: type[Cell], values: Sequence[int]
+    ) -> Callable[[NDArray[Any]], NDArray[Any]]:
+        """Map cell ids to `values`, and an id whose cell is lost to -1."""
+        ids = list(self._placed.state.cells(kind))
+        table = np.full(max(ids, default=0) + 2, -1, np.int64)
+        table[ids] = values
+        return lambda cells: table.take(cells, mode="clip")
+
+    def _numbers(
+        self, kind: type[Cell], number: Callable[[Cell], int]
+    ) -> Callable[[NDArray[Any]], Column]:
+        lookup = self._lookup(
+            kind, [number(cell) for cell in self._placed.state.cells(kind).values()]
+        )
+        return lambda cells: np.ma.masked_less(lookup(cells), 0)
+
+    def _labels(
+        self, kind: type[Cell], label: Callable[[Cell], str]
+    ) -> Callable[[NDArray[Any]], Column]:
+        labels = (None, *map(label, self._placed.state.cells(kind).values()))
+        lookup = self._lookup(kind, range(len(labels) - 1))
+        return lambda cells: Labels(lookup(cells) + 1, labels)

@@ -1,0 +1,99 @@
+"""A rank's shared memory as it last was, put together again from its chunks."""
+
+import ctypes
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from mpiprof.protocol import layout, records
+from mpiprof.protocol.chunks import Identity, ProcessUpdate, ProtocolError, State
+from mpiprof.protocol.layout import KeeperStatus
+
+Cell = TypeVar("Cell", bound=ctypes.Structure)
+
+
+@dataclass
+class ProcessState:
+    pid: int
+    ended_ns: int | None = None  # When the last update was taken, once it has come.
+    _strings: bytearray = field(default_factory=bytearray)
+    _cells: bytearray = field(default_factory=bytearray)
+
+    def apply(self, update: ProcessUpdate, taken_ns: int) -> None:
+        _write_at(self._strings, update.strings_offset, update.strings)
+        for offset, cells in update.cells:
+            _write_at(self._cells, offset, cells)
+        if update.last:
+            self.ended_ns = taken_ns
+
+    def words(self, string: int) -> list[str]:
+        """Give the parts of a string that NULs separate, as in a command line."""
+        length = int.from_bytes(self._strings[string : string + 4], "little")
+        text = self._strings[string + 4 : string + 4 + length].decode(errors="backslashreplace")
+        return text.removesuffix("\0").split("\0")
+
+    def text(self, string: int) -> str:
+        return self.words(string)[0]
+
+    def cells(self, kind: type[Cell]) -> dict[int, Cell]:
+        """Give the cells of a kind, by id. Ask only once every update has been applied."""
+        return {
+            cell: kind.from_buffer_copy(self._cells, cell * layout.CELL_BYTES)
+            for cell in self._ids_by_kind[kind]
+        }
+
+    def only(self, kind: type[Cell]) -> Cell | None:
+        return next(iter(self.cells(kind).values()), None)
+
+    @cached_property
+    def _ids_by_kind(self) -> dict[type[ctypes.Structure] | None, list[int]]:
+        ids = defaultdict(list)
+        for cell in range(len(self._cells) // layout.CELL_BYTES):
+            ids[records.CELLS.get(self._cells[cell * layout.CELL_BYTES])].append(cell)
+        return ids
+
+
+@dataclass
+class RankState:
+    identity: Identity | None = None
+    keeper: KeeperStatus | None = None
+    taken_ns: int = 0
+    final: bool = False
+    processes: dict[str, ProcessState] = field(default_factory=dict)  # By segment name.
+
+    def apply(self, state: State) -> None:
+        self.taken_ns = state.taken_ns
+        self.final |= state.last
+        self.identity = state.identity or self.identity
+        if len(state.keeper) == ctypes.sizeof(KeeperStatus):
+            self.keeper = KeeperStatus.from_buffer_copy(state.keeper)
+        for update in state.processes:
+            process = self.processes.setdefault(update.segment, ProcessState(update.pid))
+            process.apply(update, state.taken_ns)
+
+    @property
+    def end_ns(self) -> int:
+        """When the application ended, or else when it was last seen."""
+        return (self.keeper and self.keeper.end_ns) or self.taken_ns
+
+    @property
+    def process_cells(self) -> list[records.ProcessCell]:
+        cells = (process.only(records.ProcessCell) for process in self.processes.values())
+        return sorted(filter(None, cells), key=lambda cell: cell.start_ns)
+
+    @property
+    def rank_and_size(self) -> tuple[int | None, int | None]:
+        """MPI's, unless it disagrees with the launcher about the size of the job."""
+        rank, size = (self.identity.rank, self.identity.size) if self.identity else (None, None)
+        for cell in self.process_cells:
+            if cell.world_size and size in (None, cell.world_size):
+                return cell.world_rank, cell.world_size
+        return rank, size
+
+
+def _write_at(memory: bytearray, offset: int, data: bytes) -> None:
+    if not 0 <= offset <= layout.RING_OFFSET:
+        raise ProtocolError("it writes outside a segment")
+    memory += bytes(max(0, offset - len(memory)))  # Where an earlier chunk was lost.
+    memory[offset : offset + len(data)] = data

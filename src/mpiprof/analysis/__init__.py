@@ -1,0 +1,1 @@
+"""What the tables mean: SQL views, summaries and findings."""

@@ -1,0 +1,20 @@
+"""Whatever failed, or was missed, dropped or estimated: one finding for the job, with its fix."""
+
+from typing import get_args
+
+from mpiprof.analysis.findings import gpu, lost, missed
+from mpiprof.analysis.findings.finding import Finding, Severity
+from mpiprof.analysis.outcome import Outcome
+from mpiprof.store.report import Report
+
+__all__ = ["Finding", "find_all"]
+
+
+def find_all(report: Report, outcome: Outcome) -> list[Finding]:
+    """Give the findings, gravest first."""
+    found = [
+        *lost.find(report, outcome),
+        *missed.find(report, outcome),
+        *gpu.find(report, outcome),
+    ]
+    return sorted(found, key=lambda finding: get_args(Severity).index(finding.severity))

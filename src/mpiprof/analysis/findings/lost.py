@@ -1,0 +1,137 @@
+"""Ranks that failed, and data that did not arrive."""
+
+from collections.abc import Iterator
+
+from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.outcome import Failure, Outcome
+from mpiprof.analysis.wording import counted, name_ranks, name_signal
+from mpiprof.store.report import Report
+
+_SIGKILL = 9
+
+
+def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
+    yield from _failure(report, outcome)
+    yield from _damage(report)
+    if not report.running:
+        yield from _missing_ranks(report)
+        yield from _ranks_cut_off(report)
+    yield from _dropped_events(report)
+    yield from _lost_totals(report)
+
+
+def _failure(report: Report, outcome: Outcome) -> Iterator[Finding]:
+    if failure := outcome.first_failure:
+        how, fix = _describe(failure)
+        message = f"Rank {failure.rank} {how} after {failure.at_ns / 1e9:.1f} s."
+        yield Finding(
+            "rank_failed", "error", [failure.rank], message + _waiting(report, failure.rank), fix
+        )
+    elif outcome.status == "failed":
+        yield Finding(
+            "rank_failed",
+            "error",
+            [],
+            f"The launcher exited with status {outcome.exit_code}, and no rank was seen to fail "
+            f"first.{_waiting(report, None)}",
+            "Read the launcher's own message, which it printed to standard error.",
+        )
+
+
+def _describe(failure: Failure) -> tuple[str, str]:
+    read_output = "The program's own output should say why."
+    if failure.aborted:
+        return f"called MPI_Abort with code {failure.exit_code}", read_output
+    if not failure.signal:
+        return f"exited with status {failure.exit_code}", read_output
+    killed = f"was killed by {name_signal(failure.signal)}"
+    if failure.signal == _SIGKILL:
+        return killed, "Check the job's memory limit: running out is the usual cause."
+    return killed, "Open its core file (`ulimit -c unlimited`) in a debugger."
+
+
+def _waiting(report: Report, failed_rank: int | None) -> str:
+    """Say which call most of the other ranks were in."""
+    for row in report.rows(
+        f"""SELECT function, list(rank) AS ranks FROM stored.open_calls
+        WHERE rank != {-1 if failed_rank is None else failed_rank}
+        GROUP BY function ORDER BY count(*) DESC, function LIMIT 1"""
+    ):
+        verb = "was" if len(set(row["ranks"])) == 1 else "were"
+        return f" {name_ranks(row['ranks']).capitalize()} {verb} in {row['function']}."
+    return ""
+
+
+def _damage(report: Report) -> Iterator[Finding]:
+    if report.damage:
+        more = len(report.damage) - 1
+        yield Finding(
+            "data_corrupt",
+            "error",
+            [],
+            f"Part of the data is left out: {report.damage[0]}"
+            + (f", with {counted(more, 'more fault')}." if more else "."),
+            "If the report was copied, copy it again. Otherwise check that its disk was not full.",
+        )
+
+
+def _missing_ranks(report: Report) -> Iterator[Finding]:
+    if ranks := report.values("SELECT rank FROM stored.ranks WHERE data = 'missing' ORDER BY rank"):
+        yield Finding(
+            "rank_missing",
+            "error",
+            ranks,
+            f"No data came from {name_ranks(ranks)}.",
+            "Check that they started, and that their nodes see mpiprof and the report directory "
+            "at the same paths as this one.",
+        )
+
+
+def _ranks_cut_off(report: Report) -> Iterator[Finding]:
+    if ranks := report.values(
+        "SELECT rank FROM stored.ranks WHERE data = 'snapshot' ORDER BY rank"
+    ):
+        yield Finding(
+            "rank_cut_off",
+            "warning",
+            ranks,
+            f"The totals of {name_ranks(ranks)} are as of their last snapshot: the data stops "
+            "before the end.",
+            "Let the job end before its time limit, and keep the report directory's disk writable.",
+        )
+
+
+def _dropped_events(report: Report) -> Iterator[Finding]:
+    (row,) = report.rows(
+        """SELECT list_sort(list(DISTINCT rank) FILTER (events_dropped > 0)) AS ranks,
+            sum(events_dropped) AS dropped, sum(events + events_dropped) AS made
+        FROM stored.processes"""
+    )
+    if row["dropped"]:
+        estimates = report.values("SELECT 1 FROM stored.kernel_totals LIMIT 1")
+        yield Finding(
+            "events_dropped",
+            "warning",
+            row["ranks"],
+            f"The trace lacks {row['dropped']:,} of {row['made']:,} events, on "
+            f"{name_ranks(row['ranks'])}. Counts and totals are still exact"
+            + (
+                ", but GPU time by rank is an estimate, and by NVTX range too low."
+                if estimates
+                else "."
+            ),
+            "Raise --buffer-size. A process takes at most a 16th of what /dev/shm has to spare.",
+        )
+
+
+def _lost_totals(report: Report) -> Iterator[Finding]:
+    if ranks := report.values(
+        "SELECT DISTINCT rank FROM stored.processes WHERE totals_lost ORDER BY rank"
+    ):
+        yield Finding(
+            "totals_incomplete",
+            "warning",
+            ranks,
+            f"The totals of {name_ranks(ranks)} are too low: there was no room to keep them all.",
+            "Free some of /dev/shm, and check that the program ends the NVTX ranges that it opens.",
+        )

@@ -1,0 +1,81 @@
+-- Where the GPU's time went, from the trace. Sums of durations are in the totals instead.
+
+CREATE VIEW gpu_work AS
+SELECT rank, process, correlation, start_ns, duration_ns FROM stored.kernel_launches
+WHERE duration_ns IS NOT NULL
+UNION ALL
+SELECT rank, process, correlation, start_ns, duration_ns FROM stored.gpu_copies
+WHERE duration_ns IS NOT NULL;
+
+-- The stretches in which a rank had any work running, so that overlapping streams count once.
+CREATE TEMP TABLE gpu_busy AS
+WITH ordered AS (
+    SELECT rank, start_ns, start_ns + duration_ns AS end_ns,
+        max(start_ns + duration_ns) OVER earlier AS covered_ns
+    FROM gpu_work
+    WINDOW earlier AS (PARTITION BY rank ORDER BY start_ns, duration_ns
+                       ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+), fresh AS (
+    SELECT rank, greatest(start_ns, covered_ns) AS from_ns, end_ns - from_ns AS length_ns
+    FROM ordered WHERE length_ns > 0
+)
+SELECT *, sum(length_ns) OVER (PARTITION BY rank ORDER BY from_ns) - length_ns AS busy_before_ns
+FROM fresh;
+
+-- The part of the MPI time during which the GPU was busy too. A call's share is the busy time up
+-- to its end less that up to its start. A run of polls counts by the fraction spent inside them.
+CREATE VIEW mpi_during_gpu AS
+WITH calls AS (
+    SELECT rank, start_ns, duration_ns, 1.0::DOUBLE AS weight FROM stored.mpi_events
+    WHERE first_of_call
+    UNION ALL
+    SELECT rank, start_ns, duration_ns, inside_ns / duration_ns FROM stored.mpi_polls
+    WHERE duration_ns > 0
+), edges AS (
+    SELECT rank, unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-weight, weight]) AS sign
+    FROM calls SEMI JOIN gpu_busy USING (rank)
+)
+SELECT edges.rank, fsum(sign * (busy_before_ns + least(at_ns - from_ns, length_ns))) AS overlap_ns
+FROM edges ASOF JOIN gpu_busy ON edges.rank = gpu_busy.rank AND at_ns >= from_ns
+GROUP BY edges.rank;
+
+-- Where events were dropped, the trace's busy time is scaled up to the exact totals.
+CREATE VIEW gpu_time AS
+WITH exact AS (
+    SELECT rank, sum(total_ns) AS exact_ns
+    FROM (SELECT rank, total_ns FROM stored.kernel_totals
+          UNION ALL SELECT rank, total_ns FROM stored.copy_totals)
+    GROUP BY rank
+), traced AS (
+    SELECT rank, sum(duration_ns) AS traced_ns FROM gpu_work GROUP BY rank
+), busy AS (
+    SELECT rank, sum(length_ns) AS busy_ns FROM gpu_busy GROUP BY rank
+)
+SELECT rank,
+    coalesce(busy_ns * (exact_ns / nullif(traced_ns, 0)), exact_ns)::BIGINT AS gpu_ns,
+    coalesce(overlap_ns, 0)::BIGINT AS overlap_ns
+FROM exact LEFT JOIN traced USING (rank) LEFT JOIN busy USING (rank)
+    LEFT JOIN mpi_during_gpu USING (rank);
+
+-- The GPU work launched inside each NVTX range, whenever it ran: that launched by the range's end
+-- less that launched by its start. A start/end range covers every thread, here thread -1.
+CREATE VIEW nvtx_gpu_time AS
+WITH started AS (
+    SELECT rank, process, correlation, sum(duration_ns) AS work_ns FROM gpu_work GROUP BY ALL
+), launches AS (
+    -- The middle of the call, since CUPTI's clock is aligned to ours only to about a microsecond.
+    SELECT rank, process, unnest([thread, -1]) AS thread, start_ns + duration_ns // 2 AS at_ns, work_ns
+    FROM stored.cuda_calls JOIN started USING (rank, process, correlation)
+    WHERE start_ns IS NOT NULL
+), so_far AS (
+    SELECT rank, process, thread, at_ns,
+        sum(work_ns) OVER (PARTITION BY rank, process, thread ORDER BY at_ns) AS launched_ns
+    FROM launches
+), edges AS (
+    SELECT rank, process, coalesce(thread, -1) AS thread, name, domain,
+        unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-1, 1]) AS sign
+    FROM stored.nvtx_ranges
+)
+SELECT rank, name, domain, sum(sign * launched_ns)::BIGINT AS gpu_ns
+FROM edges ASOF JOIN so_far USING (rank, process, thread, at_ns)
+GROUP BY ALL;

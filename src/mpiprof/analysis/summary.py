@@ -1,0 +1,109 @@
+"""The job in a few rows, however many ranks it had."""
+
+import shlex
+from dataclasses import dataclass
+
+from mpiprof.analysis.findings import Finding, find_all
+from mpiprof.analysis.outcome import Status, find_outcome
+from mpiprof.analysis.sql_views import define_views
+from mpiprof.store.report import Report
+
+_TOP = 5
+
+_RUN = """
+SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
+    max(end_ns) - min(start_ns) AS wall_ns,
+    (SELECT coalesce(sum(events), 0) FROM stored.processes) AS events,
+    (SELECT coalesce(sum(events_dropped), 0) FROM stored.processes) AS events_dropped
+FROM stored.ranks
+"""
+
+# Spreads a query's (rank, key, name, count, bytes, total_ns) over the ranks that reported. A rank
+# with no row for a key spent no time on it.
+_SPREAD = """
+WITH reported AS (SELECT count(*) AS ranks FROM stored.ranks WHERE data != 'missing')
+SELECT any_value(name) AS name, sum(count) AS count, sum(bytes) AS bytes,
+    CASE WHEN count(*) < ranks THEN 0 ELSE min(total_ns) END AS min_ns,
+    sum(total_ns) / ranks AS mean_ns, max(total_ns) AS max_ns,
+    first(rank ORDER BY total_ns DESC, rank) AS max_rank
+FROM ({rows}), reported WHERE total_ns IS NOT NULL
+GROUP BY key, ranks ORDER BY mean_ns DESC, key LIMIT {top}
+"""
+_TIME = """
+SELECT rank, unnest(['wall', 'mpi', 'gpu', 'other']) AS key, key AS name, NULL::BIGINT AS count,
+    NULL::BIGINT AS bytes, unnest([wall_ns, mpi_ns, gpu_ns, other_ns]) AS total_ns
+FROM ranks
+"""
+_MPI = """
+SELECT rank, function AS key, function AS name, calls AS count, bytes_sent AS bytes, total_ns
+FROM mpi
+"""
+_KERNELS = """
+SELECT rank, mangled AS key, coalesce(label, '') AS name, launches AS count, NULL::BIGINT AS bytes,
+    total_ns
+FROM kernels
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    command: str
+    status: Status
+    exit_code: int | None
+    ranks_expected: int
+    hosts: int
+    wall_ns: int | None
+    events: int
+    events_dropped: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A time over the ranks. The count and the bytes are the whole job's."""
+
+    name: str
+    count: int | None
+    bytes: int | None
+    min_ns: int
+    mean_ns: float
+    max_ns: int
+    max_rank: int
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A report with its views defined, and what every form of it starts with."""
+
+    report: Report
+    run: Run
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: Run
+    findings: list[Finding]
+    time: dict[str, Spread]  # wall, mpi, gpu and other, each where it was measured.
+    mpi: list[Spread]
+    kernels: list[Spread]
+
+    def share_of_wall(self, spread: Spread) -> float:
+        wall = self.time.get("wall")
+        return spread.mean_ns / wall.mean_ns if wall and wall.mean_ns else 0.0
+
+
+def analyse(report: Report) -> Analysis:
+    define_views(report)
+    outcome = find_outcome(report)
+    command = shlex.join(report.manifest.command)
+    run = Run(command, outcome.status, outcome.exit_code, **report.rows(_RUN)[0])
+    return Analysis(report, run, find_all(report, outcome))
+
+
+def summarise(analysis: Analysis) -> Summary:
+    def spreads(rows: str) -> list[Spread]:
+        query = _SPREAD.format(rows=rows, top=_TOP)
+        return [Spread(**row) for row in analysis.report.rows(query)]
+
+    time = {spread.name: spread for spread in spreads(_TIME)}
+    return Summary(analysis.run, analysis.findings, time, spreads(_MPI), spreads(_KERNELS))

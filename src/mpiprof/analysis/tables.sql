@@ -1,0 +1,111 @@
+-- One view for each table of the JSON report. A value that was not measured is null.
+
+CREATE VIEW mpi AS
+SELECT rank, function, sum(calls)::BIGINT AS calls, sum(bytes_sent)::BIGINT AS bytes_sent,
+    sum(total_ns)::BIGINT AS total_ns
+FROM stored.mpi_totals GROUP BY rank, function HAVING sum(calls) > 0
+ORDER BY rank, function;
+
+CREATE VIEW sites AS
+SELECT function, NULL::VARCHAR AS file, NULL::INTEGER AS line,
+    coalesce(parse_filename(module) || '+', '') || printf('0x%x', address) AS symbol, module,
+    sum(calls)::BIGINT AS calls, sum(total_ns)::BIGINT AS total_ns
+FROM stored.mpi_totals GROUP BY function, module, address HAVING sum(calls) > 0
+ORDER BY total_ns DESC, function, module, address;
+
+CREATE VIEW traffic AS
+SELECT rank AS source, peer AS destination, sum(messages)::BIGINT AS messages,
+    sum(bytes)::BIGINT AS bytes
+FROM stored.peer_totals GROUP BY rank, peer
+ORDER BY source, destination;
+
+CREATE VIEW kernels AS
+WITH totals AS (
+    SELECT rank, kernel, sum(launches)::BIGINT AS launches, sum(untimed)::BIGINT AS untimed,
+        sum(total_ns)::BIGINT AS total_ns
+    FROM stored.kernel_totals GROUP BY rank, kernel
+), shapes AS (
+    SELECT rank, kernel, [grid_x, grid_y, grid_z] AS grid, [block_x, block_y, block_z] AS block,
+        registers, static_shared_bytes, dynamic_shared_bytes
+    FROM stored.kernel_launches
+    GROUP BY rank, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, registers,
+        static_shared_bytes, dynamic_shared_bytes
+    -- A kernel launched in several shapes shows the one that took the most time.
+    QUALIFY row_number() OVER (
+        PARTITION BY rank, kernel
+        ORDER BY sum(duration_ns) DESC NULLS LAST, grid, block, dynamic_shared_bytes) = 1
+)
+SELECT rank, name, demangled, mangled, label, routine, line, launches, launches AS selected,
+    untimed, total_ns, grid, block, registers, static_shared_bytes, dynamic_shared_bytes,
+    NULL::DOUBLE AS sm_percent, NULL::DOUBLE AS memory_percent,
+    {'fp64': NULL::BIGINT, 'fp32': NULL::BIGINT, 'fp16': NULL::BIGINT} AS flops,
+    NULL::BIGINT AS dram_bytes, NULL::VARCHAR AS bound
+FROM totals LEFT JOIN stored.kernel_names USING (kernel) LEFT JOIN shapes USING (rank, kernel)
+ORDER BY rank, total_ns DESC, mangled;
+
+CREATE VIEW copies AS
+SELECT rank, kind, sum(count)::BIGINT AS count, sum(bytes)::BIGINT AS bytes,
+    sum(total_ns)::BIGINT AS total_ns
+FROM stored.copy_totals GROUP BY rank, kind
+ORDER BY rank, kind;
+
+CREATE VIEW cuda AS
+SELECT rank, function, sum(calls)::BIGINT AS calls, sum(total_ns)::BIGINT AS total_ns
+FROM stored.cuda_call_totals GROUP BY rank, function
+ORDER BY rank, function;
+
+CREATE VIEW nvtx AS
+WITH totals AS (
+    SELECT rank, name, domain, sum(count)::BIGINT AS count, sum(total_ns)::BIGINT AS total_ns,
+        sum(mpi_ns)::BIGINT AS mpi_ns
+    FROM stored.nvtx_totals GROUP BY rank, name, domain
+), untraced AS (
+    SELECT DISTINCT rank, true AS untraced FROM stored.processes
+    WHERE cuda_state IN ('unavailable', 'conflict')
+)
+SELECT rank, name, nullif(domain, '') AS domain, count, total_ns,
+    CASE WHEN untraced IS NULL THEN coalesce(gpu_ns, 0) END AS gpu_ns, mpi_ns
+FROM totals LEFT JOIN nvtx_gpu_time USING (rank, name, domain) LEFT JOIN untraced USING (rank)
+ORDER BY rank, total_ns DESC, name, domain;
+
+CREATE VIEW processes AS
+SELECT rank, pid, command, recorded FROM stored.processes
+ORDER BY rank, process;
+
+CREATE VIEW ranks AS
+WITH mpi_time AS (
+    -- The call that a rank died in, or is in now, is MPI time too.
+    SELECT rank, sum(total_ns)::BIGINT AS mpi_ns
+    FROM (SELECT rank, total_ns FROM stored.mpi_totals
+          UNION ALL
+          SELECT rank, greatest(0, end_ns - calls.start_ns)
+          FROM stored.open_calls AS calls JOIN stored.ranks USING (rank))
+    GROUP BY rank
+), gpu_tracing AS (
+    SELECT rank, bool_and(cuda_state IN ('unavailable', 'conflict')) AS untraced
+    FROM stored.processes GROUP BY rank
+), used AS (
+    SELECT rank, process, device FROM stored.kernel_totals
+    UNION SELECT rank, process, device FROM stored.copy_totals
+), gpus AS (
+    SELECT rank, list_sort(list(DISTINCT {'uuid': uuid, 'name': name})) AS gpus
+    FROM stored.devices SEMI JOIN used USING (rank, process, device) GROUP BY rank
+), open_calls AS (
+    SELECT rank, list({'function': function, 'peer': peer, 'tag': tag, 'communicator': communicator}
+                      ORDER BY process, thread) AS open_calls
+    FROM stored.open_calls GROUP BY rank
+), timed AS (
+    SELECT ranks.*, end_ns - start_ns AS wall_ns, untraced, coalesce(overlap_ns, 0) AS overlap_ns,
+        CASE WHEN data != 'missing' THEN coalesce(mpi_ns, 0) END AS mpi_ns,
+        CASE WHEN data != 'missing' THEN least(coalesce(gpu_ns, 0), end_ns - start_ns) END AS busy_ns
+    FROM stored.ranks LEFT JOIN mpi_time USING (rank) LEFT JOIN gpu_time USING (rank)
+        LEFT JOIN gpu_tracing USING (rank)
+)
+SELECT rank, host, "end", exit_code, signal, wall_ns, mpi_ns,
+    CASE WHEN untraced IS NOT true THEN busy_ns END AS gpu_ns,
+    CASE WHEN data != 'missing'
+         THEN greatest(0, wall_ns - mpi_ns - busy_ns + overlap_ns) END AS other_ns,
+    NULL::BIGINT AS wait_ns, NULL::BIGINT AS caused_wait_ns, clock_error_ns,
+    coalesce(gpus, []) AS gpus, coalesce(open_calls, []) AS open_calls
+FROM timed LEFT JOIN gpus USING (rank) LEFT JOIN open_calls USING (rank)
+ORDER BY rank;

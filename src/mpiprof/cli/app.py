@@ -1,0 +1,44 @@
+"""The `mpiprof` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mpiprof.cli.report import report
+from mpiprof.cli.run import run
+from mpiprof.errors import UsageError
+from mpiprof.views.units import printable
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+# mpiprof's options end at the first word that is not one.
+app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command()(report)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"mpiprof {version('mpiprof-cuda')}")
+        raise typer.Exit
+
+
+@app.callback()
+def mpiprof(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Profile an MPI program on GPUs: one run, one report for all ranks."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="mpiprof")
+    except UsageError as error:
+        print(f"mpiprof: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Find the launcher, build its command line, and see the job through."""

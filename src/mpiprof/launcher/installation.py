@@ -1,0 +1,63 @@
+"""Where the parts of mpiprof that each rank needs are installed."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpiprof.errors import UsageError
+
+_AGENT_IMPORTS = ("mpiprof", "zmq", "msgpack", "zstandard")
+_TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDATOOLKIT_HOME")
+_IN_TOOLKIT = ("lib64", "lib", "extras/CUPTI/lib64")
+_IN_SITE_PACKAGES = ("nvidia/cu13/lib", "nvidia/cuda_cupti/lib")
+
+
+@dataclass(frozen=True)
+class Installation:
+    keeper: Path
+    library: Path
+    python: Path
+    agent_script: Path
+    agent_import_path: list[Path]
+    cupti_folders: list[Path]  # The driver's version, which only a rank knows, picks among them.
+
+
+def find_installation() -> Installation:
+    # An editable install keeps the built files apart from the source.
+    folders = (Path(folder) / "_native" for folder in sys.modules["mpiprof"].__path__)
+    native = next((folder for folder in folders if (folder / "mpiprof-keeper").exists()), None)
+    if native is None:
+        raise UsageError(
+            "This mpiprof has no native library, so it can only read reports: "
+            "to profile, install it on Linux with a C++ compiler."
+        )
+    packages = {name: _package_folder(name) for name in _AGENT_IMPORTS}
+    return Installation(
+        keeper=native / "mpiprof-keeper",
+        library=native / "libmpiprof.so",
+        python=Path(sys.executable),
+        agent_script=packages["mpiprof"] / "rank_agent" / "start.py",
+        agent_import_path=list(dict.fromkeys(folder.parent for folder in packages.values())),
+        cupti_folders=_cupti_folders(),
+    )
+
+
+def _package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise UsageError(f"The Python package {name} is missing: install mpiprof again.")
+    return Path(spec.origin).parent
+
+
+def _cupti_folders() -> list[Path]:
+    toolkits = [Path(os.environ[name]) for name in _TOOLKIT_VARIABLES if os.environ.get(name)]
+    if nvcc := shutil.which("nvcc"):
+        toolkits.append(Path(nvcc).resolve().parent.parent)
+    toolkits.append(Path("/usr/local/cuda"))
+    folders = [toolkit / part for toolkit in toolkits for part in _IN_TOOLKIT]
+    folders += [Path(entry) / part for entry in sys.path for part in _IN_SITE_PACKAGES]
+    with_cupti = (folder.resolve() for folder in folders if any(folder.glob("libcupti.so.*")))
+    return list(dict.fromkeys(with_cupti))

@@ -1,0 +1,1 @@
+"""The formats that the native library, the agent and the aggregator share."""

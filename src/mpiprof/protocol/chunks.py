@@ -1,0 +1,122 @@
+"""The chunk: what an agent sends, and what journals and spools hold.
+
+Each tuple is a msgpack array. A later version may append fields that have defaults.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import msgpack
+import zstandard
+
+VERSION = 1
+MOST_CHUNK_BYTES = 96 << 20  # Compressed or not. A process's cells and strings come to 48 MiB.
+
+_compressor = zstandard.ZstdCompressor(level=1)
+_decompressor = zstandard.ZstdDecompressor()
+
+
+class ProtocolError(Exception):
+    """Bytes that are not what this protocol writes."""
+
+
+class Identity(NamedTuple):
+    """Where a rank runs, and who the launcher says that it is."""
+
+    host: str
+    rank: int | None
+    size: int | None
+    clock: str  # Equal for ranks whose monotonic clocks are one and the same.
+    wall_clock_offset_ns: int
+    has_gpu: bool
+
+
+class ProcessUpdate(NamedTuple):
+    """What has changed in one process's segment. Applying it twice does no harm."""
+
+    segment: str
+    pid: int
+    strings_offset: int
+    strings: bytes
+    cells: list[tuple[int, bytes]]  # Runs of cells, each with its byte offset.
+    last: bool
+
+
+class State(NamedTuple):
+    taken_ns: int
+    identity: Identity | None
+    keeper: bytes  # A KeeperStatus, if it has changed.
+    processes: list[ProcessUpdate]
+    last: bool
+
+
+class EventBatch(NamedTuple):
+    """Events of one kind as byte planes: every event's first byte, then every second, and so on."""
+
+    segment: str
+    kind: int
+    planes: bytes
+
+
+class Chunk(NamedTuple):
+    """State and events are compressed apart, so that a reader can take one without the other."""
+
+    run: str
+    source: str  # Names the rank's directory, and so holds before the rank is known.
+    sequence: int
+    packed_state: bytes
+    packed_events: bytes
+
+    def encode(self) -> bytes:
+        encoded: bytes = msgpack.packb([VERSION, *self])
+        return encoded
+
+    def state(self) -> State:
+        with _decoding():
+            state = State(*msgpack.unpackb(_expand(self.packed_state)))
+            return state._replace(
+                identity=Identity(*state.identity) if state.identity else None,
+                processes=[ProcessUpdate(*update) for update in state.processes],
+            )
+
+    def events(self) -> list[EventBatch]:
+        with _decoding():
+            return [EventBatch(*batch) for batch in msgpack.unpackb(_expand(self.packed_events))]
+
+
+def pack(content: State | list[EventBatch]) -> bytes:
+    return _compressor.compress(msgpack.packb(content))
+
+
+def decode(encoded: bytes) -> Chunk:
+    with _decoding():
+        version, *fields = msgpack.unpackb(encoded)
+        if version != VERSION:
+            raise ProtocolError(f"it has protocol version {version!r}, and not {VERSION}")
+        if list(map(type, fields)) != [str, str, int, bytes, bytes]:
+            raise ProtocolError("its fields have the wrong types")
+        return Chunk(*fields)
+
+
+def to_planes(events: bytes, event_bytes: int) -> bytes:
+    """Most bytes of an event equal its neighbour's, and planes let zstd see that."""
+    return b"".join([events[plane::event_bytes] for plane in range(event_bytes)])
+
+
+def acknowledgement(sequence: int) -> bytes:
+    return sequence.to_bytes(8, "little")
+
+
+def _expand(packed: bytes) -> bytes:
+    if not 0 <= zstandard.frame_content_size(packed) <= MOST_CHUNK_BYTES:
+        raise ProtocolError(f"it would expand to more than {MOST_CHUNK_BYTES >> 20} MiB")
+    return _decompressor.decompress(packed)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, msgpack.UnpackException, zstandard.ZstdError) as error:
+        raise ProtocolError(f"it cannot be decoded: {error}") from error

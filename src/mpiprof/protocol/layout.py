@@ -1,0 +1,60 @@
+"""The files in a rank's shared-memory directory, which native/ring/layout.h describes."""
+
+from ctypes import Structure, c_int32, c_int64, c_uint32, c_uint64
+
+SEGMENT_MAGIC = 0x3130474553504D7F
+CELL_BYTES = 64
+BLOCK_BYTES = 32 << 10
+BLOCK_TABLE_OFFSET = 4 << 10
+STRINGS_OFFSET = 4 << 20
+CELLS_OFFSET = 20 << 20
+RING_OFFSET = 52 << 20
+
+DIRECTORY_VARIABLE = "MPIPROF_RANK_DIRECTORY"
+BUFFER_BYTES_VARIABLE = "MPIPROF_BUFFER_BYTES"
+CUPTI_PATH_VARIABLE = "MPIPROF_CUPTI_PATH"
+
+DIRECTORY_PARENTS = ("/dev/shm", "/tmp")
+SEGMENT_PREFIX = "process-"
+KEEPER_FILE = "keeper"
+
+BLOCK_FREE, BLOCK_FILLING, BLOCK_FULL = range(3)
+
+
+def directory_prefix(run: str) -> str:
+    """How the names of a run's rank directories begin."""
+    return f"mpiprof-{run}-"
+
+
+class SegmentHeader(Structure):
+    _fields_ = (
+        ("magic", c_uint64),
+        ("block_count", c_uint32),
+        ("strings_bytes", c_uint32),
+        ("cell_count", c_uint32),
+        ("abort_requested", c_uint32),
+        ("abort_shipped", c_uint32),
+        ("blocks_returned", c_uint32),
+    )
+
+
+class BlockHeader(Structure):
+    _fields_ = (
+        ("state", c_uint32),
+        ("kind", c_uint32),
+        ("sequence", c_uint32),
+        ("written", c_uint32),
+        ("shipped", c_uint32),
+    )
+
+
+class KeeperStatus(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("end_ns", c_int64),
+        ("pid", c_int32),
+        ("wait_status", c_int32),
+        ("outside_signal", c_int32),
+        ("padding", c_int32),
+        ("outside_signal_ns", c_int64),
+    )

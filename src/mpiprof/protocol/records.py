@@ -1,0 +1,278 @@
+"""Cells and events, whose fields native/ring/records.h explains."""
+
+from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
+
+NONE = -(2**31)
+UNTIMED = -1
+
+# The native enumerations, by value. None stands for "does not apply" or "not known".
+MPI_STATES = (None, "recorded", "unrecognised")
+CUDA_STATES = ("unavailable", "conflict", "tracing", "flushed")
+ACTIONS = (None, "send", "receive", "collective", "probe")
+STAGES = ("whole", "started", "completed", "cancelled")
+MEMORIES = (None, "pageable", "pinned", "device", "managed")
+
+
+class ProcessCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("pid", c_int32),
+        ("parent_pid", c_int32),
+        ("command", c_uint32),
+        ("start_ns", c_int64),
+        ("abort_ns", c_int64),
+        ("totals_lost", c_uint64),
+        ("abort_code", c_int32),
+        ("world_rank", c_int32),
+        ("world_size", c_int32),
+        ("mpi_state", c_uint32),
+        ("mpi_library", c_uint32),
+    )
+
+
+class ThreadCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("thread", c_int32),
+        ("events", c_uint64),
+        ("events_dropped", c_uint64),
+        ("mpi_ns", c_int64),
+        ("open_start_ns", c_int64),
+        ("open_communicator", c_uint64),
+        ("open_site", c_uint32),
+        ("open_peer", c_int32),
+        ("open_tag", c_int32),
+    )
+
+
+class SiteCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("function", c_uint32),
+        ("calls", c_uint64),
+        ("total_ns", c_int64),
+        ("bytes_sent", c_uint64),
+        ("address", c_uint64),
+        ("module", c_uint32),
+    )
+
+
+class PeerCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("peer", c_int32),
+        ("messages", c_uint64),
+        ("bytes", c_uint64),
+    )
+
+
+class PollsEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("inside_ns", c_int64),
+        ("calls", c_uint64),
+        ("site", c_uint32),
+        ("thread", c_int32),
+    )
+
+
+class OpenPollsCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("run", PollsEvent),
+    )
+
+
+class CudaCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("state", c_uint32),
+        ("records_dropped", c_uint64),
+        ("driver_version", c_uint32),
+        ("cupti_version", c_uint32),
+        ("cupti_library", c_uint32),
+        ("error", c_uint32),
+        ("unified_memory_error", c_uint32),
+    )
+
+
+class DeviceCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("device", c_uint32),
+        ("memory_bytes", c_uint64),
+        ("name", c_uint32),
+        ("uuid", c_uint32),
+        ("compute_major", c_uint32),
+        ("compute_minor", c_uint32),
+        ("multiprocessors", c_uint32),
+    )
+
+
+class KernelCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("device", c_uint32),
+        ("count", c_uint64),
+        ("untimed", c_uint64),
+        ("total_ns", c_int64),
+        ("mangled", c_uint32),
+    )
+
+
+class CopyCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("device", c_uint32),
+        ("count", c_uint64),
+        ("untimed", c_uint64),
+        ("total_ns", c_int64),
+        ("bytes", c_uint64),
+        ("direction", c_uint32),
+    )
+
+
+class CudaCallCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("function", c_uint32),
+        ("count", c_uint64),
+        ("untimed", c_uint64),
+        ("total_ns", c_int64),
+    )
+
+
+class RangeCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("name", c_uint32),
+        ("count", c_uint64),
+        ("total_ns", c_int64),
+        ("mpi_ns", c_int64),
+        ("domain", c_uint32),
+    )
+
+
+class OpenRangeCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("thread", c_int32),
+        ("start_ns", c_int64),
+        ("mpi_ns_at_start", c_int64),
+        ("name", c_uint32),
+        ("domain", c_uint32),
+        ("thread_cell", c_uint32),
+    )
+
+
+class MpiEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("communicator", c_uint64),
+        ("bytes", c_uint64),
+        ("site", c_uint32),
+        ("thread", c_int32),
+        ("peer", c_int32),
+        ("tag", c_int32),
+        ("number", c_uint32),
+        ("request", c_uint32),
+        ("action", c_uint8),
+        ("stage", c_uint8),
+        ("first_of_call", c_uint8),
+        ("padding", c_uint8 * 5),
+    )
+
+
+class CommunicatorEvent(Structure):
+    _fields_ = (
+        ("communicator", c_uint64),
+        ("parent", c_uint64),
+        ("size", c_int32),
+        ("remote_size", c_int32),
+        ("place", c_int32),
+        ("padding", c_int32),
+    )
+
+
+class KernelEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("total", c_uint32),
+        ("correlation", c_uint32),
+        ("stream", c_uint32),
+        ("graph", c_uint32),
+        ("grid_x", c_int32),
+        ("grid_y", c_int32),
+        ("grid_z", c_int32),
+        ("block_x", c_uint16),
+        ("block_y", c_uint16),
+        ("block_z", c_uint16),
+        ("registers", c_uint16),
+        ("static_shared_bytes", c_int32),
+        ("dynamic_shared_bytes", c_int32),
+        ("local_bytes", c_uint32),
+    )
+
+
+class CopyEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("bytes", c_uint64),
+        ("total", c_uint32),
+        ("correlation", c_uint32),
+        ("stream", c_uint32),
+        ("source", c_uint8),
+        ("destination", c_uint8),
+        ("padding", c_uint8 * 2),
+    )
+
+
+class CudaCallEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("total", c_uint32),
+        ("correlation", c_uint32),
+        ("thread", c_int32),
+        ("result", c_uint32),
+    )
+
+
+class RangeEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("mpi_ns", c_int64),
+        ("total", c_uint32),
+        ("thread", c_int32),
+    )
+
+
+CELLS: dict[int, type[Structure]] = {
+    1: ProcessCell,
+    2: ThreadCell,
+    3: SiteCell,
+    4: PeerCell,
+    5: OpenPollsCell,
+    6: CudaCell,
+    7: DeviceCell,
+    8: KernelCell,
+    9: CopyCell,
+    10: CudaCallCell,
+    11: RangeCell,
+    12: OpenRangeCell,
+}
+
+EVENTS: dict[int, type[Structure]] = {
+    1: MpiEvent,
+    2: PollsEvent,
+    3: CommunicatorEvent,
+    4: KernelEvent,
+    5: CopyEvent,
+    6: CudaCallEvent,
+    7: RangeEvent,
+}

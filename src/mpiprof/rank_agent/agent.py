@@ -1,0 +1,67 @@
+"""The agent's life: collect and send until the keeper lets go, then once more."""
+
+import os
+import select
+import sys
+import time
+
+from mpiprof.protocol import layout
+from mpiprof.rank_agent.collector import Collector
+from mpiprof.rank_agent.identity import identify, rank_and_size
+from mpiprof.rank_agent.sender import Sender
+from mpiprof.rank_agent.spool import Spool
+
+_LOOK_EVERY_S = 0.05  # MPI_Abort waits 200 ms for us.
+_SEND_EVERY_S = 0.2
+_PATIENCE_ON_ABORT_S = 0.08
+_PATIENCE_AT_END_S = 0.5
+_PATIENCE_FOR_DYING_S = 0.2
+
+
+def serve(run: str, endpoint: str, spool: str, *, alone: bool) -> None:
+    """With no launcher (`alone`), any rank variables in the environment are another job's."""
+    directory = os.environ[layout.DIRECTORY_VARIABLE]
+    rank, size = (0, 1) if alone else rank_and_size(os.environ)
+    collector = Collector(run, directory, identify(rank, size))
+    sender = Sender(endpoint, Spool(spool, collector.source))
+
+    send_at = 0.0
+    pause = 0.0
+    while not select.select([sys.stdin], [], [], pause)[0]:
+        collector.look_for_processes()
+        segments = collector.segments.values()
+        aborting = [segment for segment in segments if segment.is_aborting()]
+        busy = any(segment.is_filling_up() for segment in segments)
+        if aborting or busy or time.monotonic() >= send_at:
+            send_at = time.monotonic() + _SEND_EVERY_S
+            for chunk in collector.collect():
+                sender.send(chunk)
+        if aborting:
+            sender.flush(_PATIENCE_ON_ABORT_S)
+            for segment in aborting:
+                if segment.name in collector.segments:
+                    segment.release_abort()
+        sender.follow_up()
+        pause = 0.0 if busy else _LOOK_EVERY_S
+
+    collector.look_for_processes()
+    _let_processes_die(collector)
+    for chunk in collector.collect(last=True):
+        sender.send(chunk)
+    sender.flush(_PATIENCE_AT_END_S)
+    remove_rank_directory(directory)
+
+
+def _let_processes_die(collector: Collector) -> None:
+    """A killed keeper takes the application with it, a moment later. A daemon is left behind."""
+    deadline = time.monotonic() + _PATIENCE_FOR_DYING_S
+    while time.monotonic() < deadline and any(
+        segment.has_writer() for segment in collector.segments.values()
+    ):
+        time.sleep(0.005)
+
+
+def remove_rank_directory(directory: str) -> None:
+    for name in os.listdir(directory):
+        os.unlink(os.path.join(directory, name))
+    os.rmdir(directory)

@@ -1,0 +1,44 @@
+"""Who this rank is, as far as can be told from outside the application."""
+
+import os
+import time
+from collections.abc import Mapping
+
+from mpiprof.protocol.chunks import Identity
+
+# Slurm's come last: under mpiexec inside sbatch they are set, and stale.
+_RANK_AND_SIZE_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+_GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")
+
+
+def rank_and_size(environment: Mapping[str, str]) -> tuple[int, int] | tuple[None, None]:
+    for names in _RANK_AND_SIZE_VARIABLES:
+        rank, size = (environment.get(name, "") for name in names)
+        if rank.isdecimal() and size.isdecimal():
+            return int(rank), int(size)
+    return None, None
+
+
+def identify(rank: int | None, size: int | None) -> Identity:
+    return Identity(
+        host=os.uname().nodename,
+        rank=rank,
+        size=size,
+        clock=_clock_name(),
+        wall_clock_offset_ns=time.time_ns() - time.monotonic_ns(),
+        has_gpu=any(map(os.path.exists, _GPU_DEVICE_FILES)),
+    )
+
+
+def _clock_name() -> str:
+    """One boot has one monotonic clock, shifted by the time namespace where there is one."""
+    name = ""
+    for path in ("/proc/sys/kernel/random/boot_id", "/proc/self/timens_offsets"):
+        if os.path.exists(path):
+            with open(path, encoding="ascii") as file:
+                name += " ".join(file.read().split()) + ";"
+    return name or os.uname().nodename

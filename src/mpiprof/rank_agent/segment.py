@@ -1,0 +1,133 @@
+"""Reading one process's shared memory while it writes, or after it has died."""
+
+import ctypes
+import fcntl
+import mmap
+import os
+import threading
+from collections.abc import Iterator
+
+from mpiprof.protocol import layout
+from mpiprof.protocol.chunks import EventBatch, ProcessUpdate, to_planes
+from mpiprof.protocol.layout import BlockHeader, SegmentHeader
+from mpiprof.protocol.records import EVENTS
+
+_COMPARED_BYTES = 16 * layout.CELL_BYTES
+_BATCH_BYTES = 256 << 10  # Small enough to stay in the cache while it is split into planes.
+
+_barrier = threading.Lock()
+
+
+def _fence() -> None:
+    """Keep earlier reads of shared memory ahead of later accesses, as Arm does not by itself."""
+    for _ in range(2):  # A release followed by an acquire is a full barrier.
+        with _barrier:
+            pass
+
+
+def pid_in(segment_name: str) -> int:
+    return int(segment_name.split("-")[1])
+
+
+class Segment:
+    def __init__(self, name: str, file: int) -> None:
+        self.name = name
+        self._file = file
+        self._memory = mmap.mmap(file, 0)
+        self._header = SegmentHeader.from_buffer(self._memory)
+        self._table_type = BlockHeader * self._header.block_count
+        self._blocks = self._table_type.from_buffer(self._memory, layout.BLOCK_TABLE_OFFSET)
+        self._table_when_drained = b""
+        self._strings_sent = 0
+        self._cells_sent = b""
+
+    @classmethod
+    def open(cls, directory: str, name: str) -> "Segment | None":
+        """Give None for a segment that is not ready, and may never be."""
+        file = os.open(os.path.join(directory, name), os.O_RDWR)
+        if int.from_bytes(os.pread(file, 8, 0), "little") == layout.SEGMENT_MAGIC:
+            return cls(name, file)
+        os.close(file)
+        return None
+
+    def close(self) -> None:
+        del self._header, self._blocks
+        self._memory.close()
+        os.close(self._file)
+
+    def has_writer(self) -> bool:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        return False
+
+    def is_aborting(self) -> bool:
+        return bool(self._header.abort_requested and not self._header.abort_shipped)
+
+    def release_abort(self) -> None:
+        self._header.abort_shipped = 1
+
+    def is_filling_up(self) -> bool:
+        states = bytes(self._blocks)[:: ctypes.sizeof(BlockHeader)]
+        return states.count(layout.BLOCK_FULL) * 8 > len(states)
+
+    def unshipped_blocks(self) -> list[tuple[int, BlockHeader]]:
+        """Give a copy of each such block's header, with its index, oldest first."""
+        table = bytes(self._blocks)
+        if table == self._table_when_drained:
+            return []
+        _fence()
+        found = []
+        for index, state in enumerate(table[:: ctypes.sizeof(BlockHeader)]):
+            if state == layout.BLOCK_FREE:
+                continue
+            # Read after the state, or a block that has just filled could show an older count.
+            block = BlockHeader.from_buffer_copy(self._blocks[index])
+            block.state = state
+            if state == layout.BLOCK_FULL or block.written > block.shipped:
+                found.append((index, block))
+        self._table_when_drained = b"" if found else table
+        _fence()
+        return sorted(found, key=lambda entry: (entry[1].kind, entry[1].sequence))
+
+    def take_events(self, blocks: list[tuple[int, BlockHeader]]) -> Iterator[EventBatch]:
+        """Copy the blocks' events out, and give the full ones back to the application."""
+        events = bytearray()
+        for place, (index, block) in enumerate(blocks):
+            size = ctypes.sizeof(EVENTS[block.kind])
+            start = layout.RING_OFFSET + index * layout.BLOCK_BYTES
+            events += self._memory[start + block.shipped * size : start + block.written * size]
+            self._blocks[index].shipped = block.written
+            if block.state == layout.BLOCK_FULL:
+                _fence()
+                self._blocks[index].state = layout.BLOCK_FREE
+                _fence()
+                self._header.blocks_returned += 1
+            kind_ends = place + 1 == len(blocks) or blocks[place + 1][1].kind != block.kind
+            if events and (kind_ends or len(events) >= _BATCH_BYTES):
+                yield EventBatch(self.name, block.kind, to_planes(bytes(events), size))
+                events.clear()
+
+    def take_update(self, *, last: bool) -> ProcessUpdate | None:
+        """Give what has changed. The last update has everything, so it alone makes totals exact."""
+        if last:
+            self._strings_sent, self._cells_sent = 0, b""
+        # Cells name strings, so the strings are read second.
+        cells = self._read(layout.CELLS_OFFSET, 0, self._header.cell_count * layout.CELL_BYTES)
+        strings_offset = self._strings_sent
+        strings = self._read(layout.STRINGS_OFFSET, strings_offset, self._header.strings_bytes)
+        if cells == self._cells_sent and not strings:
+            return None
+        changed = [
+            (at, run)
+            for at in range(0, len(cells), _COMPARED_BYTES)
+            if (run := cells[at : at + _COMPARED_BYTES]) != self._cells_sent[at : at + len(run)]
+        ]
+        self._strings_sent += len(strings)
+        self._cells_sent = cells
+        return ProcessUpdate(self.name, pid_in(self.name), strings_offset, strings, changed, last)
+
+    def _read(self, region: int, start: int, end: int) -> bytes:
+        _fence()
+        return self._memory[region + start : region + end]

@@ -1,0 +1,1 @@
+"""The report directory: its manifest, its tables, and opening it."""

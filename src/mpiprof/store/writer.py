@@ -1,0 +1,135 @@
+"""Writing the Parquet tables, in bounded memory."""
+
+import json
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import IO, Any, NamedTuple, Self
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from mpiprof.store import database
+from mpiprof.store.directory import table_file
+from mpiprof.store.schema import TABLES
+
+_ROWS_A_PART = 500_000
+_PARQUET = "FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2"
+
+
+class Labels(NamedTuple):
+    """A column of text, as indices into its distinct values."""
+
+    indices: NDArray[Any]
+    values: Sequence[str | None]
+
+
+Row = dict[str, object]  # A column that is left out is null.
+Column = NDArray[Any] | Labels  # Masked values are null.
+
+
+class TableWriter:
+    """Gathers rows and columns in parts on disk, and joins them as the `with` block ends."""
+
+    def __init__(self, tables: Path) -> None:
+        tables.mkdir(exist_ok=True)
+        self._tables = tables
+        self._scratch = Path(tempfile.mkdtemp(prefix=".parts-", dir=tables)).absolute()
+        self._connection = database.connect(self._scratch / "spill")
+        self._row_files: dict[str, IO[str]] = {}
+        self._batches: dict[str, list[dict[str, Column]]] = defaultdict(list)
+        self._batched_rows: dict[str, int] = defaultdict(int)
+        self._parts: dict[str, list[Path]] = defaultdict(list)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
+    ) -> None:
+        try:
+            for file in self._row_files.values():
+                file.close()
+            if kind is None:
+                for table in TABLES:
+                    self._finish(table)
+        finally:
+            self._connection.close()
+            shutil.rmtree(self._scratch)
+
+    def add_row(self, table: str, row: Row) -> None:
+        if unknown := row.keys() - TABLES[table].keys():
+            raise KeyError(f"{table} has no column {unknown}")
+        if table not in self._row_files:
+            self._row_files[table] = (self._scratch / f"{table}.json").open("w", encoding="ascii")
+        self._row_files[table].write(json.dumps(row) + "\n")
+
+    def add_columns(self, table: str, rows: int, columns: dict[str, Column]) -> None:
+        self._batches[table].append({name: columns[name] for name in TABLES[table]})
+        self._batched_rows[table] += rows
+        if self._batched_rows[table] >= _ROWS_A_PART:
+            self._write_part(table)
+
+    def _write_part(self, table: str) -> None:
+        batches = self._batches.pop(table)
+        del self._batched_rows[table]
+        arrays: dict[str, NDArray[Any]] = {}
+        selected = []
+        for name, type_ in TABLES[table].items():
+            value = _join_column(name, [batch[name] for batch in batches], arrays)
+            selected.append(f'({value})::{type_} AS "{name}"')
+        part = self._scratch / f"{table}-{len(self._parts[table])}.parquet"
+        self._connection.register("batch", arrays)
+        self._copy(f"SELECT {', '.join(selected)} FROM batch", part)
+        self._connection.unregister("batch")
+        self._parts[table].append(part)
+
+    def _finish(self, table: str) -> None:
+        if table in self._batches:
+            self._write_part(table)
+        parts = self._parts[table]
+        sources = [database.read_parquet(part) for part in parts]
+        if table in self._row_files:
+            types = ", ".join(f"'{name}': '{type_}'" for name, type_ in TABLES[table].items())
+            rows = database.file_to_read(Path(self._row_files[table].name))
+            sources.append(f"read_ndjson({rows}, columns = {{{types}}}, hive_partitioning = false)")
+        if len(parts) == len(sources) == 1:
+            whole = parts[0]
+        else:
+            whole = self._scratch / f"{table}.parquet"
+            sources = sources or [database.empty_table(TABLES[table])]
+            self._copy(" UNION ALL ".join(f"FROM {source}" for source in sources), whole)
+        whole.replace(table_file(self._tables, table))
+
+    def _copy(self, query: str, path: Path) -> None:
+        try:
+            self._connection.execute(f"COPY ({query}) TO {database.quoted(str(path))} ({_PARQUET})")
+        except duckdb.IOException as error:
+            raise OSError(None, str(error)) from error
+
+
+def _join_column(name: str, pieces: list[Column], arrays: dict[str, NDArray[Any]]) -> str:
+    """Put the pieces into `arrays` as plain numbers, and give the SQL that reads them back."""
+    if labelled := [piece for piece in pieces if isinstance(piece, Labels)]:
+        places: dict[str | None, int] = {}
+        # Batches of one process share their values, which may be many.
+        renumbering = {
+            key: np.array([places.setdefault(value, len(places) + 1) for value in values], np.int32)
+            for key, values in {id(piece.values): piece.values for piece in labelled}.items()
+        }
+        arrays[name] = np.concatenate(
+            [renumbering[id(values)][indices] for indices, values in labelled]
+        )
+        literals = ("NULL" if value is None else database.quoted(value) for value in places)
+        return f'[{", ".join(literals)}]["{name}"]'
+
+    numbers = [piece for piece in pieces if not isinstance(piece, Labels)]
+    arrays[name] = np.concatenate([np.ma.getdata(piece) for piece in numbers])
+    if not any(map(np.ma.is_masked, numbers)):
+        return f'"{name}"'
+    arrays[f"{name}_is_null"] = np.concatenate([np.ma.getmaskarray(piece) for piece in numbers])
+    return f'CASE WHEN NOT {name}_is_null THEN "{name}" END'

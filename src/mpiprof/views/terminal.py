@@ -1,0 +1,116 @@
+"""The summary on one screen: findings, where the time went, and where the report is."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mpiprof.analysis.findings import Finding
+from mpiprof.analysis.summary import Run, Spread, Summary
+from mpiprof.analysis.wording import counted
+from mpiprof.views import units
+
+_SCREEN_LINES = 24
+_WIDEST = 110
+_FEWEST_ROWS = 2
+_SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
+_TIME_ROWS = {"mpi": "in MPI", "gpu": "on the GPU", "other": "elsewhere"}
+
+
+def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
+    console = Console(file=output, highlight=False, markup=False, emoji=False)
+    console.width = min(console.width, _WIDEST)
+    for parts in _layouts(summary, console.width):
+        if sum(len(console.render_lines(part, pad=False)) for part in parts) < _SCREEN_LINES:
+            break
+    for part in parts:
+        for line in console.render_lines(part, pad=False):
+            text = Text.assemble(*((piece.text, piece.style or "") for piece in line))
+            text.rstrip()
+            console.print(text)
+    console.print(Text.assemble(("Report: ", "bold"), units.printable(report_path)), soft_wrap=True)
+
+
+def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
+    """Give ever shorter layouts: table rows go first, and then the text of the lesser findings."""
+    longest = max(len(summary.mpi), len(summary.kernels), _FEWEST_ROWS)
+    findings = len(summary.findings)
+    choices = [(rows, findings) for rows in range(longest, _FEWEST_ROWS - 1, -1)]
+    choices += [(_FEWEST_ROWS, in_full) for in_full in range(findings - 1, 0, -1)]
+    for rows, in_full in choices:
+        parts: list[RenderableType] = [_heading(summary.run, width)]
+        parts += _findings(summary.findings, in_full)
+        if summary.time:
+            parts += [Text(), _table(summary, rows, width)]
+        yield parts
+
+
+def _heading(run: Run, width: int) -> Text:
+    facts = [f"{counted(run.ranks_expected, 'rank')} on {counted(run.hosts, 'host')}", run.status]
+    if run.wall_ns is not None:
+        facts.insert(1, units.duration(run.wall_ns))
+    tail = f" ({', '.join(facts)})"
+    heading = Text(f"mpiprof: {units.printable(run.command)}", style="bold")
+    _shorten(heading, max(width - len(tail), 20))
+    return Text.assemble(heading, tail)
+
+
+def _findings(findings: list[Finding], in_full: int) -> Iterator[Text]:
+    for finding in findings[:in_full]:
+        fix = "" if finding.severity == "info" else f" {finding.fix}"
+        yield Text.assemble(
+            (f"{finding.severity} {finding.code}:", _SEVERITY_STYLES[finding.severity]),
+            units.printable(f" {finding.message}{fix}"),
+        )
+    if rest := findings[in_full:]:
+        codes = ", ".join(finding.code for finding in rest)
+        yield Text(f"Also {codes}: see `mpiprof report --format json`.")
+
+
+def _table(summary: Summary, most_rows: int, width: int) -> Table:
+    time = [
+        (label, summary.time[key])
+        for key, label in _TIME_ROWS.items()
+        if key in summary.time and (key == "other" or summary.time[key].max_ns)
+    ]
+    sections = (
+        (["Time of a rank", "", ""], time),
+        (["MPI function", "calls", "sent"], [(row.name, row) for row in summary.mpi[:most_rows]]),
+        (["Kernel", "launches", ""], [(row.name, row) for row in summary.kernels[:most_rows]]),
+    )
+    rows: list[tuple[list[str], str]] = []
+    for heads, entries in sections:
+        if entries:
+            rows.append(([*heads, "share", "min", "mean", "max", "at rank"], "bold"))
+            rows += [(_cells(summary, name, spread), "") for name, spread in entries]
+
+    # The numbers keep their room, and the names get what is left.
+    widths = [max(len(cells[column]) for cells, _ in rows) for column in range(1, len(rows[0][0]))]
+    name_width = max(width - sum(widths) - 2 * len(widths), 12)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for _ in widths:
+        table.add_column(justify="right", overflow="fold")
+    for (name, *numbers), style in rows:
+        table.add_row(_shorten(Text(name), name_width), *map(Text, numbers), style=style)
+    return table
+
+
+def _cells(summary: Summary, name: str, spread: Spread) -> list[str]:
+    return [
+        f" {units.printable(name)}",
+        "" if spread.count is None else units.count(spread.count),
+        units.size(spread.bytes) if spread.bytes else "",
+        units.percent(summary.share_of_wall(spread)),
+        *map(units.duration, (spread.min_ns, spread.mean_ns, spread.max_ns)),
+        str(spread.max_rank),
+    ]
+
+
+def _shorten(text: Text, width: int) -> Text:
+    if text.cell_len > width:
+        text.truncate(width - 3)
+        text.append("...")
+    return text

@@ -1,0 +1,36 @@
+"""Numbers and names, as a terminal shows them."""
+
+from collections.abc import Sequence
+
+
+def _scaled(value: float, step: int, units: Sequence[str]) -> str:
+    """Give three significant digits, in the largest unit that leaves a number of at least 1."""
+    power = 0
+    while value >= 999.5 and power + 1 < len(units):
+        value /= step
+        power += 1
+    decimals = 0 if not power or value >= 99.95 else 1 if value >= 9.995 else 2
+    return f"{value:,.{decimals}f}{units[power]}"
+
+
+def duration(nanoseconds: float) -> str:
+    return _scaled(nanoseconds, 1000, (" ns", " us", " ms", " s")) if nanoseconds else "0"
+
+
+def size(size_bytes: int) -> str:
+    return _scaled(size_bytes, 1000, (" B", " kB", " MB", " GB", " TB", " PB"))
+
+
+def count(number: int) -> str:
+    return (
+        f"{number:,}" if number < 1_000_000 else _scaled(number, 1000, ("", " k", " M", " G", " T"))
+    )
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}%"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name or an argument cannot drive the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
