@@ -40,17 +40,19 @@ void* open_loaded_copy() {
   return nullptr;
 }
 
+// What the user has set comes ahead of what the system has in its loader's cache.
 void* open_major(int major) {
   char path[PATH_MAX];
-  std::snprintf(path, sizeof path, "libcupti.so.%d", major);
-  void* library = dlopen(path, RTLD_LAZY);
-  for (const char* rest = std::getenv(kCuptiPathVariable); !library && rest && *rest;) {
-    const int length = std::strcspn(rest, ":");
-    std::snprintf(path, sizeof path, "%.*s/libcupti.so.%d", length, rest, major);
-    library = dlopen(path, RTLD_LAZY);
-    rest += length + (rest[length] == ':');
+  for (const char* variable : {"LD_LIBRARY_PATH", kCuptiPathVariable}) {
+    for (const char* rest = std::getenv(variable); rest && *rest;) {
+      const int length = std::strcspn(rest, ":");
+      std::snprintf(path, sizeof path, "%.*s/libcupti.so.%d", length, rest, major);
+      if (void* library = dlopen(path, RTLD_LAZY)) return library;
+      rest += length + (rest[length] == ':');
+    }
   }
-  return library;
+  std::snprintf(path, sizeof path, "libcupti.so.%d", major);
+  return dlopen(path, RTLD_LAZY);
 }
 
 }  // namespace

@@ -9,11 +9,10 @@ from mpiprof.store.report import Report
 
 
 def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
-    untraced = list(_cupti_failures(report))
-    yield from untraced
-    if not untraced:
+    unseen = [*_cupti_failures(report), *_lost_records(report)]
+    yield from unseen
+    if not unseen and not report.damage:  # Otherwise kernels may well have run.
         yield from _no_kernels(report, outcome)
-    yield from _lost_records(report)
     yield from _untraced_migrations(report)
 
 

@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from support.building import Builder  # noqa: E402
+from support.machine import MPICH, OPEN_MPI  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", action="store_true", help="fail a skipped test, unless it needs a GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests marked `mpi` run only inside an MPI job, which tests/jobs starts."""
+    if not config.getoption("--with-mpi"):
+        inside = [item for item in items if item.get_closest_marker("mpi")]
+        config.hook.pytest_deselected(items=inside)
+        items[:] = [item for item in items if item not in inside]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--forbid-skips") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"Skips are forbidden. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session", params=[OPEN_MPI, MPICH], ids=lambda mpi: mpi.name)
+def mpi(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=["doubles", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

@@ -1,0 +1,71 @@
+// Plays a recording through the doubles, at the pace at which it happened: replay SCRIPT.
+// tests/support/recordings.py writes the script, a line for each step in the order of time.
+#include <nvtx3/nvToolsExt.h>
+
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+#include "driver.h"
+
+using namespace gpu_double;
+
+namespace {
+
+// From recorded time to ours. It only grows, so durations and order are kept on a slow machine.
+int64_t shift = 0;
+
+void reach(uint64_t recorded) {
+  if (shift) sleep_until(recorded + shift);
+  shift = now() - recorded;
+}
+
+std::string rest_of(std::istream& line) {
+  std::string text;
+  std::getline(line >> std::ws, text);
+  return text;
+}
+
+Record read_record(std::istream& line) {
+  Record record;
+  std::string hex;
+  size_t name_offset;
+  line >> hex >> record.times_offset >> name_offset;
+  for (size_t at = 0; at < hex.size(); at += 2) record.bytes += char(std::stoi(hex.substr(at, 2), nullptr, 16));
+  if (name_offset) {
+    // A new copy each time, as CUPTI 12.9 makes of some names.
+    const char* name = strdup(rest_of(line).c_str());
+    std::memcpy(&record.bytes[name_offset], &name, sizeof name);
+  }
+  return record;
+}
+
+}  // namespace
+
+int main(int, char** argv) {
+  std::ifstream script(argv[1]);
+  uint64_t call_start = 0;
+  for (std::string text, step; std::getline(script, text);) {
+    std::istringstream line(text);
+    uint64_t time;
+    line >> step >> time;
+    if (time) reach(time);
+    Tool* tool = driver().tool;
+    if (step == "device") driver().device = read_record(line);
+    if (step == "start") start();
+    if (step == "push") nvtxRangePushA(rest_of(line).c_str());
+    if (step == "pop") nvtxRangePop();
+    if (step == "enter") call_start = now();
+    if (step == "exit" && tool) {
+      uint32_t id, correlation;
+      line >> id >> correlation;
+      tool->on_call(id, call_start, now(), correlation);
+    }
+    if (step == "work" && tool) {
+      Record record = read_record(line);
+      if (record.times()[1]) record.times()[0] += shift, record.times()[1] += shift;
+      tool->on_work(record);
+    }
+  }
+  std::cout << "replayed\n";
+}

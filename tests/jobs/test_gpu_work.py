@@ -1,0 +1,190 @@
+"""Programs that launch kernels. Tests with `device` run on the doubles, and on a GPU."""
+
+import pytest
+from support.building import NVIDIA_HEADERS, linking
+from support.machine import NVIDIA, WORKLOADS
+from support.matching import assert_everything_matches
+from support.profiling import profile
+
+MILLISECOND = 1_000_000
+
+
+def run_steps(build, device, folder, steps, *options, env=None, **expectations):
+    program = build.c(WORKLOADS / "gpu_steps.c", *linking(build.device_work(device)))
+    env = build.environment_for(device) | (env or {})
+    return profile(*options, program, *steps.split(), cwd=folder, env=env, **expectations)
+
+
+@pytest.fixture
+def steps(build, device, tmp_path):
+    return lambda *arguments, **options: run_steps(build, device, tmp_path, *arguments, **options)
+
+
+@pytest.fixture
+def on_doubles(build, tmp_path):
+    return lambda *arguments, **options: run_steps(build, "doubles", tmp_path, *arguments, **options)
+
+
+def launches(result):
+    return sum(kernel["launches"] for kernel in result.json["kernels"])
+
+
+@pytest.fixture
+def nek(build, mpi, device, tmp_path):
+    def run_nek(*arguments, **expectations):
+        in_c = build.mpi(mpi, "nek_like_gs.c", "-c", *NVIDIA_HEADERS)
+        program = build.mpi(mpi, "nek_like.f", in_c, *linking(build.device_work(device)), "-ldl")
+        env = build.environment_for(device)
+        return profile("-np", 4, program, *arguments, cwd=tmp_path, env=env, **expectations)
+
+    return run_nek
+
+
+def test_a_program_shaped_like_nek5000(nek):
+    result = nek()
+    assert result.stdout == "rho 4.0\n"
+    assert result.problems == []
+    assert result.calls("MPI_Allreduce") == [60] * 4  # Half from Fortran, half from C.
+    assert result.calls("MPI_Init") == [1] * 4
+    assert_everything_matches(result)
+
+    for rank in result.json["ranks"]:
+        mpi = result.by("mpi", "function", rank["rank"])
+        kernel = result.by("kernels", "label", rank["rank"])["axhelm_omp, line 614"]
+        copy = result.by("copies", "kind", rank["rank"])["device_to_host"]
+        step = result.by("nvtx", "name", rank["rank"])["step"]
+        assert kernel["launches"] == copy["count"] == step["count"] == 30
+        assert (kernel["grid"], kernel["block"]) == ([2, 3, 1], [8, 4, 2])
+        assert (kernel["static_shared_bytes"], kernel["dynamic_shared_bytes"]) == (512, 1024)
+        assert step["gpu_ns"] == kernel["total_ns"] + copy["total_ns"] == rank["gpu_ns"]
+        in_steps = ("MPI_Irecv", "MPI_Isend", "MPI_Waitall", "MPI_Allreduce")
+        assert step["mpi_ns"] == sum(mpi[function]["total_ns"] for function in in_steps)
+        # The kernel runs while its rank is in MPI, and that time is not taken off twice.
+        assert rank["wall_ns"] - rank["mpi_ns"] - rank["gpu_ns"] < rank["other_ns"]
+        assert rank["other_ns"] <= rank["wall_ns"] - max(rank["mpi_ns"], rank["gpu_ns"])
+
+
+def test_mpi_abort_flushes_the_gpu_records_first(nek):
+    result = nek("abort", status=9)
+    assert result.by("kernels", "label", rank=1)["axhelm_omp, line 614"]["launches"] == 30
+    assert result.finding("rank_failed")["ranks"] == [1]
+    assert result.sql("SELECT cuda_state FROM stored.processes WHERE rank = 1") == [("flushed",)]
+
+
+def test_many_buffers_of_launches(steps):
+    result = steps("start launch:20000 sync")
+    assert launches(result) == 20_000
+    assert result.sql("SELECT count(DISTINCT correlation) FROM stored.kernel_launches") == [(20_000,)]
+    assert result.problems == []
+
+
+def test_a_range_gets_work_that_runs_after_it_has_ended(steps):
+    result = steps("start launch:1 sync push:outer push:inner first:50 pop pop push:waiting sync pop")
+    ranges = result.by("nvtx", "name")
+    assert ranges["inner"]["gpu_ns"] == ranges["outer"]["gpu_ns"] >= 50 * MILLISECOND
+    assert ranges["waiting"]["gpu_ns"] == 0
+
+
+def test_only_a_start_end_range_covers_other_threads(steps):
+    ranges = steps("start push:pushed begin:started thread end pop sync").by("nvtx", "name")
+    assert ranges["pushed"]["gpu_ns"] == 0
+    assert ranges["started"]["gpu_ns"] >= MILLISECOND
+
+
+def test_streams_that_overlap_count_once_in_the_ranks_gpu_time(steps):
+    result = steps("start launch:1 sync first:900 second:100 sync")
+    ((first, longest),) = result.sql(
+        "SELECT min(duration_ns), max(duration_ns) FROM stored.kernel_launches"
+    )
+    assert result.json["ranks"][0]["gpu_ns"] == first + longest
+
+
+def test_unified_memory_migrations(steps):
+    copies = steps("start migrate").by("copies", "kind")
+    assert copies["unified_host_to_device"]["bytes"] == 4 << 20
+    assert copies["unified_device_to_host"]["bytes"] == 4 << 20
+
+
+def test_a_device_reset_loses_nothing(steps):
+    assert launches(steps("start launch:7 sync reset")) == 7
+
+
+def test_a_forked_child_exits_and_adds_nothing(steps):
+    result = steps("start launch:3 sync fork launch:2 sync")
+    assert launches(result) == 5
+    assert len(result.json["processes"]) == 1
+
+
+def test_a_killed_process_keeps_what_had_been_flushed(steps):
+    result = steps("start launch:9 sync sleep:2000 first:5000 kill", status=137)
+    assert launches(result) == 9
+    assert result.problems == ["rank_failed", "gpu_records_lost"]
+
+
+def test_cuda_without_a_kernel_is_a_warning(steps):
+    assert steps("start sync").problems == ["no_kernels_launched"]
+
+
+def test_kernel_totals_are_exact_when_events_are_dropped(on_doubles):
+    result = on_doubles("start launch:20000 sync", "--buffer-size", "64K")
+    assert result.problems == ["events_dropped"]
+    (kernel,) = result.json["kernels"]
+    assert (kernel["launches"], kernel["total_ns"]) == (20_000, 20_000 * 5000)
+    assert result.json["ranks"][0]["gpu_ns"] == kernel["total_ns"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "cuptiSubscribe",
+        "cuptiSetThreadIdType",
+        "cuptiActivityRegisterCallbacks",
+        "cuptiActivityEnable",
+        "cuptiActivityEnableDriverApi",
+        "cuptiEnableCallback",
+    ],
+)
+def test_when_cupti_fails_the_job_runs_and_the_finding_names_the_call(on_doubles, function):
+    result = on_doubles("start push:work launch:2 sync pop", env={"CUDA_DOUBLE_FAIL": function})
+    assert result.stdout == "done\n"
+    assert result.problems == ["cupti_unavailable"]
+    assert f"{function} gave CUPTI_ERROR_UNKNOWN (999)" in result.finding("cupti_unavailable")["message"]
+    assert result.json["ranks"][0]["gpu_ns"] is result.by("nvtx", "name")["work"]["gpu_ns"] is None
+
+
+@pytest.mark.parametrize(
+    ("env", "code", "words"),
+    [
+        ({"CUDA_DOUBLE_FAIL": "cuptiSubscribe=39"}, "cupti_conflict", "another tool"),
+        ({"CUDA_DOUBLE_DRIVER": "11080"}, "cupti_unavailable", "The driver is for CUDA 11.8"),
+        ({"LD_LIBRARY_PATH": str(NVIDIA / "lib")}, "cupti_unavailable", "cuptiSubscribe gave"),
+        ({"CUDA_DOUBLE_DROP": "12"}, "gpu_records_lost", "CUPTI dropped 12 records"),
+        ({"CUDA_DOUBLE_FAIL": "cuptiActivityFlushAll"}, "gpu_records_lost", "ended before"),
+        ({"CUDA_DOUBLE_STALL": "1"}, "gpu_records_lost", "ended before"),
+        (
+            {"CUDA_DOUBLE_FAIL": "cuptiActivityConfigureUnifiedMemoryCounter"},
+            "migrations_not_traced",
+            "cuptiActivityConfigureUnifiedMemoryCounter gave",
+        ),
+    ],
+    ids=["taken", "old driver", "real CUPTI", "drops", "flush fails", "flush hangs", "no migrations"],
+)
+def test_cupti_trouble_is_a_finding_and_the_job_goes_on(on_doubles, env, code, words):
+    result = on_doubles("start launch:2 sync", env=env)
+    assert result.stdout == "done\n"
+    assert words in result.finding(code)["message"]
+    assert set(result.problems) <= {code}
+
+
+def test_cupti_is_found_in_the_toolkit(build, on_doubles, tmp_path):
+    folder = tmp_path / "toolkit" / "extras" / "CUPTI"
+    folder.mkdir(parents=True)
+    (folder / "lib64").symlink_to(build.libcupti().parent)
+    env = {"LD_LIBRARY_PATH": "", "CUDA_HOME": str(tmp_path / "toolkit")}
+    assert launches(on_doubles("start launch:2 sync", env=env)) == 2
+
+
+def test_the_applications_own_cupti_comes_first(build, on_doubles):
+    own = build.libcupti(major=12)
+    result = on_doubles("start launch:2 sync", env={"LD_PRELOAD": str(own)})
+    assert result.sql("SELECT cupti_library FROM stored.processes") == [(str(own),)]

@@ -1,0 +1,44 @@
+"""NVTX ranges, which need neither CUDA nor MPI."""
+
+import pytest
+from support.machine import WORKLOADS
+from support.profiling import profile
+
+
+@pytest.fixture(scope="module")
+def forms(build, tmp_path_factory):
+    return profile(build.c(WORKLOADS / "nvtx_forms.c"), cwd=tmp_path_factory.mktemp("nvtx"))
+
+
+def test_every_form_of_name(forms):
+    assert {(row["domain"], row["name"]): row["count"] for row in forms.json["nvtx"]} == {
+        (None, "never popped"): 1,
+        (None, "wide é€\U0001f600"): 1,
+        (None, 'it\'s "quoted" \x1b[31m\\xff'): 1,
+        ("solver", "registered"): 3,
+    }
+    assert forms.stdout == "1 1 1\n"
+
+
+def test_each_domain_has_its_own_stack(forms):
+    ends = "SELECT start_ns + duration_ns FROM stored.nvtx_ranges WHERE name LIKE '{}%' ORDER BY start_ns"
+    assert forms.sql(ends.format("registered"))[0][0] - forms.sql(ends.format("wide"))[0][0] >= 20e6
+
+
+def test_a_range_that_never_ends_lasts_as_long_as_its_process(forms):
+    assert forms.sql(
+        """SELECT name, ranges.start_ns + duration_ns = end_ns
+        FROM stored.nvtx_ranges AS ranges JOIN stored.ranks USING (rank) WHERE NOT ended"""
+    ) == [("never popped", True)]
+
+
+def test_a_forked_child_is_a_process_of_its_rank(forms):
+    parent, child = forms.sql("SELECT pid, parent_pid, events FROM stored.processes ORDER BY start_ns")
+    assert child[1:] == (parent[0], 1)
+
+
+def test_names_without_end_are_lumped_and_still_counted(build, tmp_path):
+    result = profile(build.c(WORKLOADS / "nvtx_forms.c"), 60_000, cwd=tmp_path)
+    counts = dict(result.sql("SELECT name, count FROM stored.nvtx_totals"))
+    assert sum(counts.values()) == 60_000
+    assert 10_000 <= counts["(other ranges)"] < 10_010

@@ -1,0 +1,73 @@
+"""Compiling test programs, each once a session."""
+
+import re
+
+from support.machine import NVIDIA, TESTS, WORKLOADS, output_of, require, require_gpu
+
+DOUBLES = TESTS / "doubles"
+NVIDIA_HEADERS = ("-isystem", NVIDIA / "include")
+_MPI_COMPILERS = {".c": "mpicc", ".cpp": "mpicxx", ".f": "mpifort", ".F90": "mpifort"}
+
+
+class Builder:
+    def __init__(self, folder):
+        self.folder = folder
+        self._built = {}
+
+    def compile(self, compiler, name, *arguments):
+        key = (compiler, name, *map(str, arguments))
+        if key not in self._built:
+            target = self.folder / str(len(self._built)) / name
+            target.parent.mkdir(exist_ok=True)
+            output_of(compiler, "-O1", "-g", *arguments, "-o", target, cwd=target.parent)
+            self._built[key] = target
+        return self._built[key]
+
+    def c(self, source, *flags):
+        compiler = require("g++" if source.suffix == ".cpp" else "gcc", "g++")
+        return self.compile(compiler, source.stem, source, *NVIDIA_HEADERS, *flags, "-ldl", "-pthread")
+
+    def mpi(self, mpi, name, *flags):
+        source = WORKLOADS / name
+        compiler = _MPI_COMPILERS[source.suffix]
+        if compiler == "mpifort":
+            require("gfortran", "gfortran")
+            flags = (*flags, "-fallow-argument-mismatch", "-w")
+        return self.compile(mpi.tool(compiler), source.stem, source, *flags, "-pthread")
+
+    def cuda(self, name, *flags):
+        require_gpu()
+        nvcc = require("nvcc", "the CUDA toolkit")
+        return self.compile(nvcc, name.removesuffix(".cu"), WORKLOADS / name, "-arch=native", *flags)
+
+    def _double(self, name, source, *flags):
+        shared = ("-shared", "-fPIC", f"-Wl,-soname,{name}") if ".so" in name else ()
+        strict = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{WORKLOADS}")
+        compiler = require("g++", "g++")
+        return self.compile(compiler, name, DOUBLES / source, *strict, *shared, *NVIDIA_HEADERS, *flags, "-ldl")
+
+    def libcuda(self):
+        return self._double("libcuda.so.1", "libcuda.cpp")
+
+    def libcupti(self, major=13):
+        header = (NVIDIA / "include" / "cupti_driver_cbid.h").read_text()
+        calls = re.findall(r"CUPTI_DRIVER_TRACE_CBID_(cu\w+)\s*=\s*(\d+)", header)
+        table = "".join(f'{{{number}, "{name}"}},\n' for name, number in calls)
+        (self.folder / "driver_calls.inc").write_text(table)
+        return self._double(f"libcupti.so.{major}", "libcupti.cpp", f"-I{self.folder}", *linking(self.libcuda()))
+
+    def replay(self):
+        return self._double("replay", "replay.cpp", *linking(self.libcuda()))
+
+    def device_work(self, device):
+        """Give the library that does device_work.h on a GPU or on the doubles."""
+        if device == "gpu":
+            return self.cuda("device_work.cu", "-shared", "-Xcompiler=-fPIC")
+        return self._double("libdevice_work.so", "device_work.cpp", *linking(self.libcuda()))
+
+    def environment_for(self, device):
+        return {} if device == "gpu" else {"LD_LIBRARY_PATH": str(self.libcupti().parent)}
+
+
+def linking(library):
+    return (library, f"-Wl,-rpath,{library.parent}")

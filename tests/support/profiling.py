@@ -1,0 +1,117 @@
+"""Running mpiprof as a user does, and reading its report."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import time
+from functools import cached_property
+from pathlib import Path
+
+from mpiprof.aggregator.finishing import open_report
+from mpiprof.analysis.summary import analyse
+from mpiprof.views.json_report import write_json
+from support.machine import MPIPROF
+
+_TEST_ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMP_NUM_THREADS": "1",
+    "COLUMNS": "80",
+}
+
+
+def environment(extra=None):
+    return {**os.environ, **_TEST_ENVIRONMENT, **(extra or {})}
+
+
+def run(*command, cwd, env=None, input="", **options):
+    return subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env=environment(env),
+        input=input,
+        capture_output=True,
+        text=True,
+        errors="surrogateescape",
+        timeout=240,
+        check=False,
+        **options,
+    )
+
+
+def mpiprof(*arguments, **options):
+    return run(MPIPROF, *arguments, **options)
+
+
+def profile(*arguments, cwd, status=0, **options):
+    done = mpiprof("run", "-o", "report", "-f", *arguments, cwd=cwd, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return Profile(Path(cwd) / "report", done.stdout, done.stderr)
+
+
+@contextlib.contextmanager
+def started(*arguments, cwd, env=None):
+    """Start `mpiprof run` in a process group of its own, as a shell does."""
+    with subprocess.Popen(
+        [MPIPROF, "run", "-o", "report", *map(str, arguments)],
+        cwd=cwd,
+        env=environment(env),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as job:
+        try:
+            yield job
+        finally:
+            job.terminate()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+class Profile:
+    def __init__(self, path, stdout="", stderr=""):
+        self.path, self.stdout, self.stderr = path, stdout, stderr
+
+    @cached_property
+    def json(self):
+        text = io.StringIO()
+        with open_report(self.path) as report:
+            write_json(analyse(report), text)
+        return json.loads(text.getvalue())
+
+    def sql(self, query):
+        with open_report(self.path) as report:
+            return report.connection.execute(query).fetchall()
+
+    def by(self, table, key, rank=0):
+        return {row[key]: row for row in self.json[table] if row["rank"] == rank}
+
+    def calls(self, function):
+        """Give the count on each rank that called it."""
+        return [row["calls"] for row in self.json["mpi"] if row["function"] == function]
+
+    def finding(self, code):
+        (found,) = (finding for finding in self.json["findings"] if finding["code"] == code)
+        return found
+
+    @property
+    def problems(self):
+        return [finding["code"] for finding in self.json["findings"] if finding["severity"] != "info"]
+
+    @property
+    def leftovers(self):
+        run_id = json.loads((self.path / "manifest.json").read_text())["run"]
+        return list(Path("/dev/shm").glob(f"mpiprof-{run_id}-*"))

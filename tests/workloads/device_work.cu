@@ -1,0 +1,64 @@
+#include <cuda_runtime.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "device_work.h"
+
+namespace {
+
+cudaStream_t streams[2];
+char *on_device, *pinned;
+
+void check(cudaError_t error) {
+  if (!error) return;
+  std::fprintf(stderr, "%s\n", cudaGetErrorString(error));
+  std::exit(1);
+}
+
+__device__ unsigned long long gpu_now() {
+  unsigned long long time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+__global__ void touch(char* managed) { managed[blockIdx.x * 4096] += 1; }
+
+}  // namespace
+
+extern "C" __global__ void nvkernel_axhelm_omp__F1L614_1_(char* out, long microseconds) {
+  __shared__ volatile char tile[512];
+  const unsigned long long start = gpu_now();
+  tile[threadIdx.x] = char(start);
+  while (gpu_now() - start < 1000ull * microseconds) continue;
+  out[threadIdx.x] = tile[threadIdx.x];
+}
+
+void device_start() {
+  for (cudaStream_t& stream : streams) check(cudaStreamCreate(&stream));
+  check(cudaMalloc(&on_device, kCopyBytes));
+  check(cudaMallocHost(&pinned, kCopyBytes));
+}
+
+void device_axhelm(int stream, long microseconds) {
+  nvkernel_axhelm_omp__F1L614_1_<<<dim3(2, 3, 1), dim3(8, 4, 2), 1024, streams[stream]>>>(on_device, microseconds);
+  check(cudaGetLastError());
+}
+
+void device_copy_to_host() {
+  check(cudaMemcpyAsync(pinned, on_device, kCopyBytes, cudaMemcpyDeviceToHost, streams[0]));
+}
+
+void device_migrate_both_ways() {
+  char* managed;
+  check(cudaMallocManaged(&managed, kManagedBytes));
+  std::memset(managed, 1, kManagedBytes);
+  touch<<<kManagedBytes / 4096, 1>>>(managed);
+  check(cudaDeviceSynchronize());
+  std::memset(managed, 2, kManagedBytes);
+  check(cudaDeviceSynchronize());
+}
+
+void device_synchronize() { check(cudaDeviceSynchronize()); }
+void device_reset() { check(cudaDeviceReset()); }

@@ -1,0 +1,45 @@
+/* Does what its arguments say, in order: gpu_steps start launch:3 sync ... */
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "device_work.h"
+
+static void* launch_one(void* unused) {
+  device_axhelm(0, 1000);
+  return unused;
+}
+
+int main(int argc, char** argv) {
+  nvtxRangeId_t started = 0;
+  for (int at = 1; at < argc; ++at) {
+    const char* step = strtok(argv[at], ":");
+    const char* value = strtok(NULL, "");
+    const long number = value ? atol(value) : 0;
+    if (!strcmp(step, "start")) device_start();
+    else if (!strcmp(step, "launch")) for (long n = 0; n < number; ++n) device_axhelm(0, 5);
+    else if (!strcmp(step, "first")) device_axhelm(0, 1000 * number);
+    else if (!strcmp(step, "second")) device_axhelm(1, 1000 * number);
+    else if (!strcmp(step, "migrate")) device_migrate_both_ways();
+    else if (!strcmp(step, "sync")) device_synchronize();
+    else if (!strcmp(step, "reset")) device_reset();
+    else if (!strcmp(step, "push")) nvtxRangePushA(value);
+    else if (!strcmp(step, "pop")) nvtxRangePop();
+    else if (!strcmp(step, "begin")) started = nvtxRangeStartA(value);
+    else if (!strcmp(step, "end")) nvtxRangeEnd(started);
+    else if (!strcmp(step, "sleep")) usleep(1000 * number);
+    else if (!strcmp(step, "kill")) raise(SIGKILL);
+    else if (!strcmp(step, "fork")) fork() ? (void)wait(NULL) : exit(0);
+    else if (!strcmp(step, "thread")) {
+      pthread_t thread;
+      pthread_create(&thread, NULL, launch_one, NULL);
+      pthread_join(thread, NULL);
+    } else return 2;
+  }
+  puts("done");
+}
