@@ -11,7 +11,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--forbid-skips", action="store_true", help="fail a skipped test, unless it needs a GPU")
+    parser.addoption(
+        "--forbid-skips", action="store_true", help="fail a skipped test, unless it needs a GPU"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -25,7 +27,11 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--forbid-skips") and not item.get_closest_marker("gpu"):
+    if (
+        report.skipped
+        and item.config.getoption("--forbid-skips")
+        and not item.get_closest_marker("gpu")
+    ):
         report.outcome = "failed"
         report.longrepr = f"Skips are forbidden. {report.longrepr[2]}"
     return report

@@ -2,7 +2,6 @@
 #include "mpi/call.h"
 
 #include "mpi/tables.h"
-#include "ring/clock.h"
 #include "ring/modules.h"
 
 namespace mpiprof::mpi {
@@ -88,7 +87,7 @@ void Call::begin() {
   show_as_open();
   unlock_tables();
   ThreadCell& thread = recorder_->thread();
-  thread.open_start_ns = start_ns_ = now_ns();
+  thread.open_start_ns = start_ns_ = recorder_->now_ns();
   publish(thread.open_site, recorder_->segment().id_of(site_));
 }
 
@@ -114,7 +113,7 @@ void Call::show_as_open() {
 }
 
 bool Call::end(int result) {
-  end_ns_ = now_ns();
+  end_ns_ = recorder_->now_ns();
   ThreadCell& thread = recorder_->thread();
   thread.open_site = 0;
   thread.mpi_ns += end_ns_ - start_ns_;

@@ -12,6 +12,8 @@ constexpr size_t kMostSendCounters = 1 << 17;
 constexpr uint64_t kIdMask = (uint64_t{1} << 53) - 1;
 
 FlatMap<Communicator*> by_handle;
+Handle last_handle;
+Communicator* last_found;
 FlatMap<uint32_t> made_by_members;
 
 int* allocate_ranks(int count) { return static_cast<int*>(std::malloc(count * sizeof(int))); }
@@ -33,8 +35,11 @@ int* read_group(Handle handle, bool remote, int count, uint64_t& hash, bool& com
 }  // namespace
 
 Communicator* Communicator::find(Handle handle) {
+  if (handle == last_handle) return last_found;
   Communicator** known = by_handle.find({handle});
-  return known ? *known : nullptr;
+  if (!known) return nullptr;
+  last_handle = handle;
+  return last_found = *known;
 }
 
 Communicator* Communicator::inspect(Handle handle) {
@@ -115,6 +120,8 @@ void Communicator::freed(Handle handle) {
   Communicator* communicator = find(handle);
   if (!communicator) return;
   by_handle.erase({handle});
+  last_handle = 0;
+  last_found = nullptr;
   communicator->release();
 }
 

@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "ring/clock.h"
 #include "ring/recorder.h"
 
 namespace mpiprof::nvtx {
@@ -64,12 +63,12 @@ Range* open(Recorder& recorder, std::string_view domain, std::string_view name, 
   cell.thread = on_thread ? recorder.thread().thread : kNone;
   cell.thread_cell = on_thread ? segment.id_of(&recorder.thread()) : 0;
   cell.mpi_ns_at_start = mpi_ns_so_far(recorder, cell);
-  publish(cell.start_ns, now_ns());
+  publish(cell.start_ns, recorder.now_ns());
   return range;
 }
 
 void close(Recorder& recorder, Range* range) {
-  const int64_t end_ns = now_ns();
+  const int64_t end_ns = recorder.now_ns();
   const OpenRangeCell open = *range->cell;
   range->cell->start_ns = 0;
   RangeCell& total = recorder.total(open.name, open.domain, [&] {
@@ -78,7 +77,8 @@ void close(Recorder& recorder, Range* range) {
     cell.domain = open.domain;
     return cell;
   });
-  const RangeEvent event{open.start_ns, end_ns - open.start_ns,
+  // The thread that started it has a clock of its own, which may be a little ahead.
+  const RangeEvent event{open.start_ns, std::max<int64_t>(end_ns - open.start_ns, 0),
                          mpi_ns_so_far(recorder, open) - open.mpi_ns_at_start,
                          recorder.segment().id_of(&total), open.thread};
   ++total.count;

@@ -15,6 +15,7 @@ namespace mpiprof {
 
 inline constexpr uint64_t kSegmentMagic = 0x3130474553504d7f;  // "\x7fMPSEG01"
 inline constexpr size_t kCellBytes = 64;
+inline constexpr size_t kLargestEventBytes = 64;
 inline constexpr size_t kBlockBytes = 32 << 10;
 inline constexpr size_t kBlockTableOffset = 4 << 10;
 inline constexpr size_t kStringsOffset = 4 << 20;
@@ -32,7 +33,7 @@ struct SegmentHeader {
   uint32_t cell_count;
   uint32_t abort_requested;
   uint32_t abort_shipped;    // The agent's answer to abort_requested.
-  uint32_t blocks_returned;  // By the agent, so that a full ring is not searched for each event.
+  uint32_t blocks_returned;  // Changes when the agent may have freed one: until then, none is.
 };
 
 enum class BlockState : uint32_t { kFree, kFilling, kFull };
@@ -44,6 +45,14 @@ struct BlockHeader {
   uint32_t written;   // Events complete so far.
   uint32_t shipped;   // The agent's progress, kept here so that another reader can take over.
 };
+
+struct BlockContent {
+  // In a full block, the bits in which any event differs from the first. Most bytes never do, and
+  // the agent, which runs on the application's cores, need not touch those.
+  uint64_t varying[kLargestEventBytes / sizeof(uint64_t)];
+  char events[kBlockBytes - kLargestEventBytes];
+};
+static_assert(sizeof(BlockContent) == kBlockBytes);
 
 // The file "keeper": how the application started and ended.
 struct KeeperStatus {

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <mutex>
 
 namespace mpiprof {
@@ -74,7 +75,9 @@ int64_t Recorder::process_mpi_ns() {
 bool Recorder::borrow(Stream& stream, uint32_t kind) {
   stream.block = segment_.borrow_block(kind);
   if (stream.block) {
-    stream.events = segment_.events_of(*stream.block);
+    stream.content = segment_.content_of(*stream.block);
+    // Until the block is full, every bit counts as varying.
+    std::memset(stream.content->varying, 0xff, sizeof stream.content->varying);
   } else {
     ++thread_.events_dropped;
   }

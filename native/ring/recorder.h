@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ring/segment.h"
+#include "ring/thread_clock.h"
 
 namespace mpiprof {
 
@@ -19,6 +20,7 @@ class Recorder {
 
   Segment& segment() { return segment_; }
   ThreadCell& thread() { return thread_; }
+  int64_t now_ns() { return clock_.now_ns(); }
 
   // This thread's total of a kind for a key, made by `make` on first use. The report adds the
   // threads' totals up, which is why no update needs to be atomic.
@@ -36,9 +38,11 @@ class Recorder {
     Stream& stream = streams_[Event::kKind];
     if (!stream.block && !borrow(stream, Event::kKind)) return;
     const uint32_t index = stream.block->written;
-    std::memcpy(stream.events + index * sizeof event, &event, sizeof event);
+    char* place = stream.content->events + index * sizeof event;
+    new (place) Event(event);
+    __builtin_prefetch(place + 4 * sizeof event, 1);  // The ring is larger than the caches.
     publish(stream.block->written, index + 1);
-    if (index + 1 == kBlockBytes / sizeof event) give_back(stream);
+    if (index + 1 == sizeof BlockContent::events / sizeof event) give_back_full<Event>(stream);
   }
 
   // Adds an empty poll to its site's run. A loop may poll from a few sites in turn.
@@ -52,7 +56,7 @@ class Recorder {
 
   struct Stream {
     BlockHeader* block = nullptr;
-    char* events = nullptr;
+    BlockContent* content = nullptr;
   };
 
   template <typename Cell>
@@ -64,6 +68,20 @@ class Recorder {
     }
     if (void** remembered = totals_.find_or_add(key)) *remembered = cell;
     return *cell;
+  }
+
+  template <typename Event>
+  __attribute__((noinline)) static void give_back_full(Stream& stream) {
+    constexpr size_t kWords = sizeof(Event) / sizeof(uint64_t);
+    static_assert(sizeof(Event) <= kLargestEventBytes && sizeof(Event) % sizeof(uint64_t) == 0);
+    uint64_t first[kWords], words[kWords], varying[kWords] = {};
+    std::memcpy(first, stream.content->events, sizeof first);
+    for (size_t index = 1; index < stream.block->written; ++index) {
+      std::memcpy(words, stream.content->events + index * sizeof words, sizeof words);
+      for (size_t word = 0; word < kWords; ++word) varying[word] |= words[word] ^ first[word];
+    }
+    std::memcpy(stream.content->varying, varying, sizeof varying);
+    give_back(stream);
   }
 
   bool borrow(Stream& stream, uint32_t kind);
@@ -78,6 +96,7 @@ class Recorder {
 
   Segment& segment_;
   ThreadCell& thread_;
+  ThreadClock clock_;
   FlatMap<void*> totals_;
   Stream streams_[kEventKinds];
   OpenPollsCell* polls_[kMostPollingSites] = {};

@@ -39,8 +39,8 @@ class Segment {
 
   // Null when the ring is full.
   BlockHeader* borrow_block(uint32_t kind);
-  char* events_of(const BlockHeader& block) {
-    return base_ + kRingOffset + (&block - blocks()) * kBlockBytes;
+  BlockContent* content_of(const BlockHeader& block) {
+    return reinterpret_cast<BlockContent*>(base_ + kRingOffset) + (&block - blocks());
   }
 
   // The only wait for the agent, for MPI_Abort: the launcher is about to kill it.

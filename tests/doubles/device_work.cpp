@@ -85,7 +85,8 @@ void device_synchronize() {
   mutex.unlock();
   sleep_until(idle);
   if (!driver().tool) return;
-  driver().tool->on_call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2, called, now(), ++correlations);
+  driver().tool->on_call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2, called, now(),
+                         ++correlations);
 }
 
 void device_reset() {

@@ -25,7 +25,9 @@ struct Record {
     return {of(activity).bytes, offsetof(Activity, start)};
   }
 
-  CUpti_ActivityKind kind() const { return *reinterpret_cast<const CUpti_ActivityKind*>(bytes.data()); }
+  CUpti_ActivityKind kind() const {
+    return *reinterpret_cast<const CUpti_ActivityKind*>(bytes.data());
+  }
   uint64_t* times() { return reinterpret_cast<uint64_t*>(&bytes[times_offset]); }
 
   std::string bytes;

@@ -40,7 +40,8 @@ CUresult cuInit(unsigned) {
   const char* path = std::getenv("CUDA_INJECTION64_PATH");
   if (path && !gpu_double::driver().started) {
     void* library = dlopen(path, RTLD_NOW);
-    auto* inject = reinterpret_cast<int (*)()>(library ? dlsym(library, "InitializeInjection") : nullptr);
+    auto* inject =
+        reinterpret_cast<int (*)()>(library ? dlsym(library, "InitializeInjection") : nullptr);
     if (!inject || !inject()) std::abort();
   }
   gpu_double::driver().started = true;

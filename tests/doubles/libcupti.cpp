@@ -73,7 +73,8 @@ struct Cupti : Tool {
   void store(const Record& record) {
     std::unique_lock lock(mutex);
     record_bytes[record.kind()] = record.bytes.size();
-    const bool full = !buffers.empty() && buffers.back().used + record.bytes.size() > buffers.back().size;
+    const bool full =
+        !buffers.empty() && buffers.back().used + record.bytes.size() > buffers.back().size;
     if (full || buffers.empty()) {
       Buffer& fresh = buffers.emplace_back();
       size_t most_records;
@@ -83,7 +84,8 @@ struct Cupti : Tool {
     Buffer& buffer = buffers.back();
     uint8_t* place = buffer.memory + buffer.used;
     std::memcpy(place, record.bytes.data(), record.bytes.size());
-    if (record.times_offset) buffer.times.push_back(reinterpret_cast<uint64_t*>(place + record.times_offset));
+    if (record.times_offset)
+      buffer.times.push_back(reinterpret_cast<uint64_t*>(place + record.times_offset));
     buffer.used += record.bytes.size();
     lock.unlock();
     if (full) std::thread([this] { deliver(false, 1); }).join();
@@ -127,10 +129,11 @@ CUptiResult injected_error(const std::string& function) {
   const std::string wanted = variable ? variable : "";
   const size_t equals = wanted.find('=');
   if (wanted.substr(0, equals) != function) return CUPTI_SUCCESS;
-  return equals == wanted.npos ? CUPTI_ERROR_UNKNOWN : CUptiResult(std::stoi(wanted.substr(equals + 1)));
+  return equals == wanted.npos ? CUPTI_ERROR_UNKNOWN
+                               : CUptiResult(std::stoi(wanted.substr(equals + 1)));
 }
 
-#define REQUIRE(condition, error)                                     \
+#define REQUIRE(condition, error)                                             \
   if (const CUptiResult injected = injected_error(__func__)) return injected; \
   if (!(condition)) return error
 
@@ -153,7 +156,8 @@ CUptiResult cuptiGetTimestamp(uint64_t* time) {
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char** name) {
   *name = nullptr;
-  REQUIRE(domain == CUPTI_CB_DOMAIN_DRIVER_API && kDriverCalls.count(id), CUPTI_ERROR_INVALID_PARAMETER);
+  REQUIRE(domain == CUPTI_CB_DOMAIN_DRIVER_API && kDriverCalls.count(id),
+          CUPTI_ERROR_INVALID_PARAMETER);
   *name = kDriverCalls.at(id);
   return CUPTI_SUCCESS;
 }
@@ -187,17 +191,20 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t count) {
+CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*,
+                                                       uint32_t count) {
   REQUIRE(driver().started, CUPTI_ERROR_NOT_INITIALIZED);
   cupti.migrations_configured = count;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-  const bool configured = kind != CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER || cupti.migrations_configured;
+  const bool configured =
+      kind != CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER || cupti.migrations_configured;
   REQUIRE(cupti.request && configured, CUPTI_ERROR_NOT_INITIALIZED);
   cupti.kinds.insert(kind);
-  if (kind == CUPTI_ACTIVITY_KIND_DEVICE && !driver().device.bytes.empty()) cupti.store(driver().device);
+  if (kind == CUPTI_ACTIVITY_KIND_DEVICE && !driver().device.bytes.empty())
+    cupti.store(driver().device);
   return CUPTI_SUCCESS;
 }
 
@@ -224,7 +231,9 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropp
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t used, CUpti_Activity** record) {
   std::lock_guard lock(cupti.mutex);
-  uint8_t* next = *record ? reinterpret_cast<uint8_t*>(*record) + cupti.record_bytes.at((*record)->kind) : buffer;
+  uint8_t* next = *record
+                      ? reinterpret_cast<uint8_t*>(*record) + cupti.record_bytes.at((*record)->kind)
+                      : buffer;
   if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
   *record = reinterpret_cast<CUpti_Activity*>(next);
   return CUPTI_SUCCESS;

@@ -31,7 +31,8 @@ Record read_record(std::istream& line) {
   std::string hex;
   size_t name_offset;
   line >> hex >> record.times_offset >> name_offset;
-  for (size_t at = 0; at < hex.size(); at += 2) record.bytes += char(std::stoi(hex.substr(at, 2), nullptr, 16));
+  for (size_t at = 0; at < hex.size(); at += 2)
+    record.bytes += char(std::stoi(hex.substr(at, 2), nullptr, 16));
   if (name_offset) {
     // A new copy each time, as CUPTI 12.9 makes of some names.
     const char* name = strdup(rest_of(line).c_str());

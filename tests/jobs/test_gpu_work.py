@@ -22,7 +22,9 @@ def steps(build, device, tmp_path):
 
 @pytest.fixture
 def on_doubles(build, tmp_path):
-    return lambda *arguments, **options: run_steps(build, "doubles", tmp_path, *arguments, **options)
+    return lambda *arguments, **options: run_steps(
+        build, "doubles", tmp_path, *arguments, **options
+    )
 
 
 def launches(result):
@@ -74,12 +76,16 @@ def test_mpi_abort_flushes_the_gpu_records_first(nek):
 def test_many_buffers_of_launches(steps):
     result = steps("start launch:20000 sync")
     assert launches(result) == 20_000
-    assert result.sql("SELECT count(DISTINCT correlation) FROM stored.kernel_launches") == [(20_000,)]
+    assert result.sql("SELECT count(DISTINCT correlation) FROM stored.kernel_launches") == [
+        (20_000,)
+    ]
     assert result.problems == []
 
 
 def test_a_range_gets_work_that_runs_after_it_has_ended(steps):
-    result = steps("start launch:1 sync push:outer push:inner first:50 pop pop push:waiting sync pop")
+    result = steps(
+        "start launch:1 sync push:outer push:inner first:50 pop pop push:waiting sync pop"
+    )
     ranges = result.by("nvtx", "name")
     assert ranges["inner"]["gpu_ns"] == ranges["outer"]["gpu_ns"] >= 50 * MILLISECOND
     assert ranges["waiting"]["gpu_ns"] == 0
@@ -148,7 +154,10 @@ def test_when_cupti_fails_the_job_runs_and_the_finding_names_the_call(on_doubles
     result = on_doubles("start push:work launch:2 sync pop", env={"CUDA_DOUBLE_FAIL": function})
     assert result.stdout == "done\n"
     assert result.problems == ["cupti_unavailable"]
-    assert f"{function} gave CUPTI_ERROR_UNKNOWN (999)" in result.finding("cupti_unavailable")["message"]
+    assert (
+        f"{function} gave CUPTI_ERROR_UNKNOWN (999)"
+        in result.finding("cupti_unavailable")["message"]
+    )
     assert result.json["ranks"][0]["gpu_ns"] is result.by("nvtx", "name")["work"]["gpu_ns"] is None
 
 
@@ -167,7 +176,15 @@ def test_when_cupti_fails_the_job_runs_and_the_finding_names_the_call(on_doubles
             "cuptiActivityConfigureUnifiedMemoryCounter gave",
         ),
     ],
-    ids=["taken", "old driver", "real CUPTI", "drops", "flush fails", "flush hangs", "no migrations"],
+    ids=[
+        "taken",
+        "old driver",
+        "real CUPTI",
+        "drops",
+        "flush fails",
+        "flush hangs",
+        "no migrations",
+    ],
 )
 def test_cupti_trouble_is_a_finding_and_the_job_goes_on(on_doubles, env, code, words):
     result = on_doubles("start launch:2 sync", env=env)

@@ -33,7 +33,9 @@ class Known:
     recording: Recording | None
 
 
-@pytest.fixture(scope="module", params=["12.9", "13.0", "13.5", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(
+    scope="module", params=["12.9", "13.0", "13.5", pytest.param("gpu", marks=pytest.mark.gpu)]
+)
 def known(request, build, tmp_path_factory):
     any_launcher()
     folder = tmp_path_factory.mktemp("known_work")
@@ -78,7 +80,12 @@ def test_launch_shapes(known):
 
 def test_times(known):
     kernels = known.result.by("kernels", "mangled")
-    assert kernels[TRIAD]["total_ns"] > kernels[SMOOTH]["total_ns"] > kernels[GRAPH_NODE]["total_ns"] > 0
+    assert (
+        kernels[TRIAD]["total_ns"]
+        > kernels[SMOOTH]["total_ns"]
+        > kernels[GRAPH_NODE]["total_ns"]
+        > 0
+    )
     if known.recording:
         recorded = Counter()
         for kernel in known.recording.of_type("kernel"):
@@ -106,9 +113,12 @@ def test_all_gpu_work_is_linked_to_the_host_call_that_started_it(known):
         WHERE rank = 1 GROUP BY function ORDER BY function"""
     )
     assert launches == [("cuGraphLaunch", 20), ("cuLaunchKernel", known.steps * 7 // 3)]
-    assert known.result.sql(
-        "FROM stored.gpu_copies ANTI JOIN stored.cuda_calls USING (rank, process, correlation)"
-    ) == []
+    assert (
+        known.result.sql(
+            "FROM stored.gpu_copies ANTI JOIN stored.cuda_calls USING (rank, process, correlation)"
+        )
+        == []
+    )
     assert known.result.by("cuda", "function")["cuCtxSynchronize"]["calls"] == known.steps + 2
 
 
@@ -116,7 +126,9 @@ def test_a_range_holds_the_work_launched_in_it(known):
     for rank in RANKS:
         ranges = known.result.by("nvtx", "name", rank)
         kernels = known.result.by("kernels", "mangled", rank)
-        copies = {kind: row["total_ns"] for kind, row in known.result.by("copies", "kind", rank).items()}
+        copies = {
+            kind: row["total_ns"] for kind, row in known.result.by("copies", "kind", rank).items()
+        }
         in_steps = copies.pop("device_to_host")
         in_steps += sum(kernels[name]["total_ns"] for name in (TRIAD, AXHELM, SMOOTH))
         assert (ranges["step"]["count"], ranges["step"]["gpu_ns"]) == (known.steps, in_steps)

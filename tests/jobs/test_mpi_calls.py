@@ -11,6 +11,7 @@ from support.matching import assert_everything_matches
 from support.profiling import profile
 
 from mpiprof.launcher.installation import find_installation
+from mpiprof.launcher.program import find_program
 
 
 def assert_totals_are_those_that_the_program_noted(result):
@@ -43,7 +44,10 @@ def test_c_events_match_across_ranks(every_call):
 def test_no_wrapper_goes_untried(every_call):
     exported = output_of("nm", "-D", "--defined-only", find_installation().library)
     wrapped = set(re.findall(r" (MPI_\w+)(?<!_c)$", exported, re.MULTILINE))
-    assert wrapped - {row["function"] for row in every_call.json["mpi"]} == {"MPI_Init", "MPI_Abort"}
+    assert wrapped - {row["function"] for row in every_call.json["mpi"]} == {
+        "MPI_Init",
+        "MPI_Abort",
+    }
 
 
 def test_peers_and_roots_are_world_ranks(every_call):
@@ -81,12 +85,14 @@ def test_fortran(build, mpi, flags, tmp_path):
     assert pairs == [(0, 3), (1, 0), (2, 1), (3, 2)]
 
 
-def test_mpi4py_gets_right_results_and_is_recorded(mpi, tmp_path):
+def test_mpi4py_gets_right_results_and_is_recorded(build, mpi, tmp_path):
+    library = tmp_path / mpi.wheel_library
+    library.symlink_to(find_program([str(build.mpi(mpi, "call_cost.c"))]).mpi[1])
     pytest_in_mpi = (sys.executable, "-m", "pytest", "--with-mpi", "-p", "no:cacheprovider", "-q")
     result = profile(
         *("-np", 3, *mpi.launch, *pytest_in_mpi, "--timeout=60", TESTS / "in_mpi"),
         cwd=tmp_path,
-        env={"MPI4PY_LIBMPI": mpi.library},
+        env={"MPI4PY_LIBMPI": str(library), "LD_LIBRARY_PATH": str(tmp_path)},
     )
     assert result.stdout.count("5 passed") == 3
     assert result.calls("MPI_Ialltoallv") == [1, 1, 1]
@@ -123,7 +129,9 @@ def test_threads_that_overlap_are_counted_exactly(case):
 
 def test_threads_that_come_and_go_share_one_set_of_totals(case):
     result = case("short_lived_threads")
-    assert result.sql("SELECT calls FROM stored.mpi_totals WHERE function = 'MPI_Barrier'") == [(300,)]
+    assert result.sql("SELECT calls FROM stored.mpi_totals WHERE function = 'MPI_Barrier'") == [
+        (300,)
+    ]
     assert result.sql(
         "SELECT count(DISTINCT thread) FROM stored.mpi_events WHERE function = 'MPI_Barrier'"
     ) == [(300,)]
@@ -158,7 +166,9 @@ def test_an_error_that_the_program_handles_stays_harmless(case):
 
 
 def test_an_exception_passes_through_and_later_calls_still_count(build, tmp_path):
-    result = profile("-np", 1, build.mpi(OPEN_MPI, "mpi_cases.cpp"), "throwing_handler", cwd=tmp_path)
+    result = profile(
+        "-np", 1, build.mpi(OPEN_MPI, "mpi_cases.cpp"), "throwing_handler", cwd=tmp_path
+    )
     assert result.stdout == "caught\n"
     assert result.calls("MPI_Send") == [2]
     assert result.calls("MPI_Allreduce") == result.calls("MPI_Finalize") == [1]

@@ -33,7 +33,9 @@ def test_a_range_that_never_ends_lasts_as_long_as_its_process(forms):
 
 
 def test_a_forked_child_is_a_process_of_its_rank(forms):
-    parent, child = forms.sql("SELECT pid, parent_pid, events FROM stored.processes ORDER BY start_ns")
+    parent, child = forms.sql(
+        "SELECT pid, parent_pid, events FROM stored.processes ORDER BY start_ns"
+    )
     assert child[1:] == (parent[0], 1)
 
 

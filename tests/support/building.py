@@ -25,7 +25,9 @@ class Builder:
 
     def c(self, source, *flags):
         compiler = require("g++" if source.suffix == ".cpp" else "gcc", "g++")
-        return self.compile(compiler, source.stem, source, *NVIDIA_HEADERS, *flags, "-ldl", "-pthread")
+        return self.compile(
+            compiler, source.stem, source, *NVIDIA_HEADERS, *flags, "-ldl", "-pthread"
+        )
 
     def mpi(self, mpi, name, *flags):
         source = WORKLOADS / name
@@ -38,13 +40,17 @@ class Builder:
     def cuda(self, name, *flags):
         require_gpu()
         nvcc = require("nvcc", "the CUDA toolkit")
-        return self.compile(nvcc, name.removesuffix(".cu"), WORKLOADS / name, "-arch=native", *flags)
+        return self.compile(
+            nvcc, name.removesuffix(".cu"), WORKLOADS / name, "-arch=native", *flags
+        )
 
     def _double(self, name, source, *flags):
         shared = ("-shared", "-fPIC", f"-Wl,-soname,{name}") if ".so" in name else ()
         strict = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{WORKLOADS}")
         compiler = require("g++", "g++")
-        return self.compile(compiler, name, DOUBLES / source, *strict, *shared, *NVIDIA_HEADERS, *flags, "-ldl")
+        return self.compile(
+            compiler, name, DOUBLES / source, *strict, *shared, *NVIDIA_HEADERS, *flags, "-ldl"
+        )
 
     def libcuda(self):
         return self._double("libcuda.so.1", "libcuda.cpp")
@@ -54,7 +60,9 @@ class Builder:
         calls = re.findall(r"CUPTI_DRIVER_TRACE_CBID_(cu\w+)\s*=\s*(\d+)", header)
         table = "".join(f'{{{number}, "{name}"}},\n' for name, number in calls)
         (self.folder / "driver_calls.inc").write_text(table)
-        return self._double(f"libcupti.so.{major}", "libcupti.cpp", f"-I{self.folder}", *linking(self.libcuda()))
+        return self._double(
+            f"libcupti.so.{major}", "libcupti.cpp", f"-I{self.folder}", *linking(self.libcuda())
+        )
 
     def replay(self):
         return self._double("replay", "replay.cpp", *linking(self.libcuda()))

@@ -41,7 +41,7 @@ class Mpi:
     name: str
     packages: str
     sign_in_version: str
-    library: str
+    wheel_library: str  # The name under which mpi4py's wheel asks for it.
 
     def tool(self, name):
         """Debian keeps both MPIs side by side, with a suffix. Elsewhere the plain name may do."""
@@ -60,7 +60,7 @@ def _default_version():
 
 
 OPEN_MPI = Mpi("openmpi", "openmpi-bin and libopenmpi-dev", "Open", "libmpi.so.40")
-MPICH = Mpi("mpich", "mpich and libmpich-dev", "HYDRA", "libmpich.so.12")
+MPICH = Mpi("mpich", "mpich and libmpich-dev", "HYDRA", "libmpi.so.12")
 
 
 def any_launcher():

@@ -109,7 +109,9 @@ class Profile:
 
     @property
     def problems(self):
-        return [finding["code"] for finding in self.json["findings"] if finding["severity"] != "info"]
+        return [
+            finding["code"] for finding in self.json["findings"] if finding["severity"] != "info"
+        ]
 
     @property
     def leftovers(self):

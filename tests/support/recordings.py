@@ -35,7 +35,9 @@ class Recording:
         for start, end, call, correlation in self._driver_calls():
             steps += [(start, f"enter {start}"), (end, f"exit {end} {call} {correlation}")]
         # Work follows the first call with its correlation id, or stands alone if none was recorded.
-        called_at = {correlation: start for start, _, _, correlation in reversed(self._driver_calls())}
+        called_at = {
+            correlation: start for start, _, _, correlation in reversed(self._driver_calls())
+        }
         for correlation, records in work.items():
             time = called_at.get(correlation, records[0]["start"])
             steps += [(time, f"work {time} {self._raw(record)}") for record in records]
@@ -51,13 +53,17 @@ class Recording:
     def _driver_calls(self):
         """With the runtime's records on, only the callbacks show the driver calls inside them."""
         if not (self._folder / "callbacks.tsv.gz").exists():
-            return [(r["start"], r["end"], r["cbid"], r["correlation"]) for r in self.of_type("driver")]
+            return [
+                (r["start"], r["end"], r["cbid"], r["correlation"]) for r in self.of_type("driver")
+            ]
         calls, entered = [], []
         for row in self._table("callbacks"):
             if row["domain"] == _DRIVER_DOMAIN and row["site"] == "enter":
                 entered.append(int(row["time"]))
             elif row["domain"] == _DRIVER_DOMAIN:
-                calls.append((entered.pop(), int(row["time"]), row["cbid"], int(row["correlation"])))
+                calls.append(
+                    (entered.pop(), int(row["time"]), row["cbid"], int(row["correlation"]))
+                )
         return calls
 
     def _raw(self, record):

@@ -35,7 +35,8 @@ void threads() {
 }
 
 void short_lived_threads() {
-  for (int thread = 0; thread < 300; ++thread) std::thread([] { MPI_Barrier(MPI_COMM_SELF); }).join();
+  for (int thread = 0; thread < 300; ++thread)
+    std::thread([] { MPI_Barrier(MPI_COMM_SELF); }).join();
 }
 
 void polls(bool die) {

@@ -11,10 +11,25 @@ from mpiprof.aggregator.kernel_names import name_kernel
 from mpiprof.aggregator.rank_state import Cell
 from mpiprof.aggregator.total_rows import PlacedProcess
 from mpiprof.protocol import records
-from mpiprof.protocol.chunks import EventBatch, ProtocolError
+from mpiprof.protocol.chunks import MOST_CHUNK_BYTES, EventBatch, ProtocolError
 from mpiprof.store.writer import Column, Labels
 
 Columns = dict[str, Column]
+
+
+def events_in(batch: EventBatch, layout: type[ctypes.Structure]) -> NDArray[Any]:
+    size = ctypes.sizeof(layout)
+    if (
+        len(batch.template) != size
+        or max(batch.varying, default=0) >= size
+        or len(batch.planes) != batch.events * len(batch.varying)
+        or not 0 < batch.events * size <= MOST_CHUNK_BYTES
+    ):
+        raise ProtocolError("its events do not have the size of their kind")
+    events = np.frombuffer(bytearray(batch.template * batch.events), np.uint8).reshape(-1, size)
+    planes = np.frombuffer(batch.planes, np.uint8).reshape(len(batch.varying), batch.events)
+    events[:, list(batch.varying)] = planes.T
+    return events.view(np.dtype(layout)).ravel()
 
 
 class EventDecoder:
@@ -32,13 +47,12 @@ class EventDecoder:
             records.KernelCell, lambda cell: name_kernel(text(cell.mangled)).kernel
         )
 
-    def decode(self, batch: EventBatch) -> tuple[str, int, Columns]:
-        """Give the batch's table, its number of rows and its columns."""
+    def decode(self, batch: EventBatch) -> tuple[str, Columns]:
+        """Give the batch's table and its columns."""
         layout = records.EVENTS.get(batch.kind)
-        if layout is None or len(batch.planes) % ctypes.sizeof(layout):
-            raise ProtocolError(f"it has events of an unknown kind or size ({batch.kind})")
-        planes = np.frombuffer(batch.planes, np.uint8).reshape(ctypes.sizeof(layout), -1)
-        events = np.ascontiguousarray(planes.T).view(np.dtype(layout)).ravel()
+        if layout is None:
+            raise ProtocolError(f"it has events of an unknown kind ({batch.kind})")
+        events = events_in(batch, layout)
         fields = {name: events[name] for name in events.dtype.names or ()}
 
         table, derived = self._derive(layout, fields)
@@ -52,7 +66,7 @@ class EventDecoder:
             start_ns = fields["start_ns"] + self._placed.clock_offset_ns
             columns["start_ns"] = np.ma.masked_array(start_ns, untimed)
             columns["duration_ns"] = np.ma.masked_array(fields["duration_ns"], untimed)
-        return table, len(events), columns | derived
+        return table, columns | derived
 
     def _derive(
         self, layout: type[ctypes.Structure], fields: Mapping[str, NDArray[Any]]

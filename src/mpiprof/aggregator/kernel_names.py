@@ -15,11 +15,13 @@ _OPENMP_KERNEL = re.compile(r"nvkernel_(?P<routine>.+?)_+F\d+L(?P<line>\d+)_\d+_
 _OPENACC_KERNEL = re.compile(r"(?P<routine>.+?)_(?P<line>\d+)_gpu(__red)?")
 # What GCC calls either.
 _GCC_KERNEL = re.compile(r"(?P<routine>.+?)_*[$.]_omp_fn[$.](?P<region>\d+)")
+# With -rdc, nvcc puts an id of the source file ahead of a static kernel's name.
+_STATIC_PREFIX = re.compile(r"__nv_static_(?P<length>\d{1,4})_")
 _LAMBDA = re.compile(r"'lambda(\d*)'")
 _FRAMEWORKS = ("Kokkos::", "RAJA::")
 _PLUMBING = (*_FRAMEWORKS, "camp::", "std::", "cuda::", "desul::")
 # Kokkos's own functors, which are the work and not a wrapper around it.
-_KOKKOS_FUNCTOR = re.compile(r"Kokkos::Impl::(View(Fill|Copy|ValueFunctor|Remap))\b")
+_KOKKOS_FUNCTOR = re.compile(r"Kokkos::Impl::(View\w+)")
 _NOT_A_TYPE_OF_THE_USERS = re.compile(
     r"[-\d(&].*|((const|volatile|unsigned|signed|void|bool|char|short|int|long|float|double"
     r"|true|false)\b[ *&]*)+(\[\d*\])*"
@@ -55,6 +57,8 @@ def name_kernel(mangled: str) -> KernelName:
 
 
 def _demangle(symbol: str) -> str:
+    if prefix := _STATIC_PREFIX.match(symbol):
+        symbol = symbol[prefix.end() + int(prefix["length"]) + 1 :]
     # LLVM's demangler: GCC's refuses names of over 1,024 characters, as Kokkos's often are.
     try:
         return (symbol.startswith("_Z") and pycxxfilt.demangle(symbol)) or symbol
@@ -108,33 +112,20 @@ def _functors(arguments: str) -> Iterator[str]:
     for parts in _types_in(arguments):
         whole = "".join(text + group for text, group in parts).strip()
         bare = re.sub(r"\bconst\b|[ &*]", "", "".join(text for text, _ in parts))
-        if not bare or _NOT_A_TYPE_OF_THE_USERS.fullmatch(whole):
+        if bare in ("", "Kokkos::View") or _NOT_A_TYPE_OF_THE_USERS.fullmatch(whole):
             continue
         if own := _KOKKOS_FUNCTOR.match(bare):
             yield f"Kokkos::{own[1]}"
-        elif bare.startswith("__nv_") and "wrapper" in bare:
-            yield from _extended_lambda(parts)
         elif bare.startswith(_PLUMBING):
             for _, group in parts:
                 yield from _functors(group[1:-1]) if group.startswith("<") else ()
         elif match := _LAMBDA.search(bare):
-            number = int(match[1]) + 2 if match[1] else 1
-            yield f"{bare[: match.start()].removesuffix('::')}, lambda {number}"
+            # The number counts a function's lambdas that have the same parameters.
+            number = f" #{int(match[1]) + 2}" if match[1] else ""
+            parameters = next(group for text, group in parts if _LAMBDA.search(text))
+            yield f"{bare[: match.start()]}lambda{parameters}{number}"
         else:
             yield bare + _work_tag(arguments, bare)
-
-
-def _extended_lambda(wrapper: list[tuple[str, str]]) -> Iterator[str]:
-    """nvcc wraps a __device__ lambda in a type whose tag holds `&function, number`."""
-    for parts in _types_in(wrapper[0][1][1:-1]):
-        if parts[0][0].strip().startswith("__nv_dl_"):
-            *fields, number = (
-                "".join(map("".join, part)).strip() for part in _types_in(parts[0][1][1:-1])
-            )
-            function = next((field[1:] for field in fields if field.startswith("&")), None)
-            if function:
-                name = _split_function(function.removeprefix("(") + "()")[0]
-                yield f"{name}, lambda {number.rstrip('u')}"
 
 
 def _work_tag(arguments: str, functor: str) -> str:

@@ -111,9 +111,9 @@ class _Merge:
                 for batch in chunk.events():
                     if batch.segment not in decoders:
                         raise ProtocolError("it has events of an unknown process")
-                    table, rows, columns = decoders[batch.segment].decode(batch)
-                    self._writer.add_columns(table, rows, columns)
-                    stored[batch.segment] += rows
+                    table, columns = decoders[batch.segment].decode(batch)
+                    self._writer.add_columns(table, batch.events, columns)
+                    stored[batch.segment] += batch.events
         return stored
 
 

@@ -52,11 +52,26 @@ class State(NamedTuple):
 
 
 class EventBatch(NamedTuple):
-    """Events of one kind as byte planes: every event's first byte, then every second, and so on."""
+    """Events of one kind, as byte planes: one byte of every event, then the next, and so on.
+
+    Neighbouring events are much alike, and planes let zstd see that. Most bytes are the same in
+    all the events, and have no plane.
+    """
 
     segment: str
     kind: int
+    events: int
+    template: bytes  # An event with the bytes that do not vary.
+    varying: bytes  # The offset in an event of each plane's byte.
     planes: bytes
+
+    @classmethod
+    def of(
+        cls, segment: str, kind: int, events: bytes, size: int, varying_bits: int
+    ) -> "EventBatch":
+        varying = bytes(at for at, bits in enumerate(varying_bits.to_bytes(size, "little")) if bits)
+        planes = b"".join([events[at::size] for at in varying])
+        return cls(segment, kind, len(events) // size, events[:size], varying, planes)
 
 
 class Chunk(NamedTuple):
@@ -97,11 +112,6 @@ def decode(encoded: bytes) -> Chunk:
         if list(map(type, fields)) != [str, str, int, bytes, bytes]:
             raise ProtocolError("its fields have the wrong types")
         return Chunk(*fields)
-
-
-def to_planes(events: bytes, event_bytes: int) -> bytes:
-    """Most bytes of an event equal its neighbour's, and planes let zstd see that."""
-    return b"".join([events[plane::event_bytes] for plane in range(event_bytes)])
 
 
 def acknowledgement(sequence: int) -> bytes:

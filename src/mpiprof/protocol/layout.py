@@ -4,6 +4,7 @@ from ctypes import Structure, c_int32, c_int64, c_uint32, c_uint64
 
 SEGMENT_MAGIC = 0x3130474553504D7F
 CELL_BYTES = 64
+LARGEST_EVENT_BYTES = 64
 BLOCK_BYTES = 32 << 10
 BLOCK_TABLE_OFFSET = 4 << 10
 STRINGS_OFFSET = 4 << 20

@@ -10,7 +10,7 @@ from mpiprof.protocol import chunks, layout
 from mpiprof.protocol.chunks import Chunk, EventBatch, Identity, ProcessUpdate, State
 from mpiprof.rank_agent.segment import Segment, pid_in
 
-_CHUNK_EVENT_BYTES = 1 << 20
+_EVENTS_A_CHUNK = 32_000
 _HEARTBEAT_NS = 1_000_000_000
 _IDENTITY_FILE = "identity"
 
@@ -50,7 +50,7 @@ class Collector:
                 updates.append(update)
             for batch in segment.take_events(blocks):
                 batches.append(batch)
-                if sum(len(batch.planes) for batch in batches) >= _CHUNK_EVENT_BYTES:
+                if sum(batch.events for batch in batches) >= _EVENTS_A_CHUNK:
                     yield self._chunk(updates, batches)
             if ended:
                 yield self._chunk(updates, batches)

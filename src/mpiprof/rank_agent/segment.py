@@ -6,14 +6,15 @@ import mmap
 import os
 import threading
 from collections.abc import Iterator
+from itertools import groupby, islice
 
 from mpiprof.protocol import layout
-from mpiprof.protocol.chunks import EventBatch, ProcessUpdate, to_planes
+from mpiprof.protocol.chunks import EventBatch, ProcessUpdate
 from mpiprof.protocol.layout import BlockHeader, SegmentHeader
 from mpiprof.protocol.records import EVENTS
 
 _COMPARED_BYTES = 16 * layout.CELL_BYTES
-_BATCH_BYTES = 256 << 10  # Small enough to stay in the cache while it is split into planes.
+_BLOCKS_A_BATCH = 8  # Few enough to stay in the cache while it is split into planes.
 
 _barrier = threading.Lock()
 
@@ -93,21 +94,29 @@ class Segment:
 
     def take_events(self, blocks: list[tuple[int, BlockHeader]]) -> Iterator[EventBatch]:
         """Copy the blocks' events out, and give the full ones back to the application."""
-        events = bytearray()
-        for place, (index, block) in enumerate(blocks):
-            size = ctypes.sizeof(EVENTS[block.kind])
-            start = layout.RING_OFFSET + index * layout.BLOCK_BYTES
-            events += self._memory[start + block.shipped * size : start + block.written * size]
+        for kind, group in groupby(blocks, key=lambda entry: entry[1].kind):
+            while some := list(islice(group, _BLOCKS_A_BATCH)):
+                if (batch := self._take_batch(kind, some)).events:
+                    yield batch
+
+    def _take_batch(self, kind: int, blocks: list[tuple[int, BlockHeader]]) -> EventBatch:
+        size = ctypes.sizeof(EVENTS[kind])
+        pieces, firsts, varying = [], [], 0
+        for index, block in blocks:
+            mask = layout.RING_OFFSET + index * layout.BLOCK_BYTES
+            start = mask + layout.LARGEST_EVENT_BYTES
+            pieces.append(self._memory[start + block.shipped * size : start + block.written * size])
+            firsts.append(int.from_bytes(self._memory[start : start + size], "little"))
+            varying |= int.from_bytes(self._memory[mask : mask + size], "little")
+            varying |= firsts[-1] ^ firsts[0]
             self._blocks[index].shipped = block.written
+        _fence()
+        for index, block in blocks:
             if block.state == layout.BLOCK_FULL:
-                _fence()
                 self._blocks[index].state = layout.BLOCK_FREE
-                _fence()
-                self._header.blocks_returned += 1
-            kind_ends = place + 1 == len(blocks) or blocks[place + 1][1].kind != block.kind
-            if events and (kind_ends or len(events) >= _BATCH_BYTES):
-                yield EventBatch(self.name, block.kind, to_planes(bytes(events), size))
-                events.clear()
+        _fence()
+        self._header.blocks_returned += 1
+        return EventBatch.of(self.name, kind, b"".join(pieces), size, varying)
 
     def take_update(self, *, last: bool) -> ProcessUpdate | None:
         """Give what has changed. The last update has everything, so it alone makes totals exact."""

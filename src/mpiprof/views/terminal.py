@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import IO
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -53,7 +54,10 @@ def _heading(run: Run, width: int) -> Text:
         facts.insert(1, units.duration(run.wall_ns))
     tail = f" ({', '.join(facts)})"
     heading = Text(f"mpiprof: {units.printable(run.command)}", style="bold")
-    _shorten(heading, max(width - len(tail), 20))
+    room = max(width - len(tail), 20)
+    if heading.cell_len > room:
+        heading.truncate(room - 3)
+        heading.append("...")
     return Text.assemble(heading, tail)
 
 
@@ -94,7 +98,7 @@ def _table(summary: Summary, most_rows: int, width: int) -> Table:
     for _ in widths:
         table.add_column(justify="right", overflow="fold")
     for (name, *numbers), style in rows:
-        table.add_row(_shorten(Text(name), name_width), *map(Text, numbers), style=style)
+        table.add_row(Text(_end_of(name, name_width)), *map(Text, numbers), style=style)
     return table
 
 
@@ -109,8 +113,8 @@ def _cells(summary: Summary, name: str, spread: Spread) -> list[str]:
     ]
 
 
-def _shorten(text: Text, width: int) -> Text:
-    if text.cell_len > width:
-        text.truncate(width - 3)
-        text.append("...")
-    return text
+def _end_of(name: str, width: int) -> str:
+    """The end of a qualified name is what tells it from its neighbours."""
+    if cell_len(name) <= width:
+        return name
+    return " ..." + set_cell_size(name[::-1], width - 4)[::-1]

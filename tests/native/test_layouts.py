@@ -1,0 +1,66 @@
+"""The Python and the C++ descriptions of shared memory agree, field by field."""
+
+import ctypes
+
+from support.machine import PROJECT, output_of, require
+
+from mpiprof.protocol import layout, records
+
+STRUCTURES = (
+    layout.SegmentHeader,
+    layout.BlockHeader,
+    layout.KeeperStatus,
+    *records.CELLS.values(),
+    *records.EVENTS.values(),
+)
+ENUMERATIONS = {
+    "MpiState": {
+        "kRecording": records.MPI_STATES.index("recorded"),
+        "kUnrecognised": records.MPI_STATES.index("unrecognised"),
+    },
+    "CudaState": {f"k{name.title()}": value for value, name in enumerate(records.CUDA_STATES)},
+    "Action": {f"k{(name or 'none').title()}": value for value, name in enumerate(records.ACTIONS)},
+    "Stage": {f"k{name.title()}": value for value, name in enumerate(records.STAGES)},
+    "Memory": {
+        f"k{(name or 'unknown').title()}": value for value, name in enumerate(records.MEMORIES)
+    },
+    "BlockState": {
+        "kFree": layout.BLOCK_FREE,
+        "kFilling": layout.BLOCK_FILLING,
+        "kFull": layout.BLOCK_FULL,
+    },
+}
+
+
+def constant(name):
+    return "k" + name.title().replace("_", "")
+
+
+def claims():
+    for structure in STRUCTURES:
+        name = structure.__name__
+        yield f"sizeof({name}) == {ctypes.sizeof(structure)}"
+        for field, kind in structure._fields_:
+            place = getattr(structure, field)
+            yield f"offsetof({name}, {field}) == {place.offset} && sizeof({name}::{field}) == {place.size}"
+            yield f"std::is_signed_v<decltype({name}::{field})> == {int(kind in (ctypes.c_int32, ctypes.c_int64))}"
+    yield from (f"{cell.__name__}{{}}.kind == {kind}" for kind, cell in records.CELLS.items())
+    yield from (f"{event.__name__}::kKind == {kind}" for kind, event in records.EVENTS.items())
+    yield f"kEventKinds == {max(records.EVENTS) + 1}"
+    yield f"kNone == {records.NONE} && kUntimed == {records.UNTIMED}"
+    for name, value in vars(layout).items():
+        if name.endswith("_VARIABLE"):
+            yield f'std::string_view({constant(name)}) == "{value}"'
+        elif name.endswith(("_BYTES", "_OFFSET", "_MAGIC")):
+            yield f"{constant(name)} == {value}"
+    for enumeration, values in ENUMERATIONS.items():
+        yield from (f"int({enumeration}::{name}) == {value}" for name, value in values.items())
+
+
+def test_every_claim_of_the_python_side_compiles():
+    source = '#include <string_view>\n#include "ring/layout.h"\n#include "ring/records.h"\n'
+    source += "using namespace mpiprof;\n" + "".join(
+        f"static_assert({claim});\n" for claim in claims()
+    )
+    compile_only = (require("g++", "g++"), "-std=c++17", "-fsyntax-only", f"-I{PROJECT / 'native'}")
+    assert output_of(*compile_only, "-xc++", "-", input=source) == ""

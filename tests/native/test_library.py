@@ -1,0 +1,40 @@
+"""The library brings nothing into the application but what it interposes."""
+
+import re
+
+import pytest
+from support.machine import PROJECT, TESTS, output_of, require
+
+from mpiprof.launcher.installation import find_installation
+
+PARTS_OF_LIBC = re.compile(r"lib(c|dl|pthread)\.so\.\d|ld-linux.*")
+
+
+@pytest.mark.parametrize("part", ["library", "keeper"])
+def test_it_needs_libc_alone(part):
+    dynamic = output_of(require("readelf", "binutils"), "-d", getattr(find_installation(), part))
+    needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
+    assert needed
+    assert all(map(PARTS_OF_LIBC.fullmatch, needed))
+
+
+def test_it_exports_only_mpi_and_the_injection_points():
+    listing = output_of(
+        require("nm", "binutils"), "-D", "--defined-only", find_installation().library
+    )
+    exported = {line.split()[-1] for line in listing.splitlines()}
+    assert {name for name in exported if not name.lower().startswith("mpi_")} == {
+        "InitializeInjection",
+        "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
+    }
+    # mpi4py looks this one up to learn whether an MPI is loaded.
+    assert "MPI_Get_version" not in exported
+
+
+def test_its_map_and_clock_agree_with_the_standard_ones(build):
+    native = PROJECT / "native"
+    program = build.c(
+        TESTS / "native" / "ring_check.cpp", native / "ring" / "thread_clock.cpp", f"-I{native}"
+    )
+    assert output_of(program) == ""
