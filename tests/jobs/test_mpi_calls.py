@@ -3,27 +3,14 @@
 import re
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 from support.machine import MPICH, OPEN_MPI, PROJECT, TESTS, WORKLOADS, output_of, require
-from support.matching import assert_everything_matches
+from support.matching import assert_everything_matches, assert_totals_are_those_noted
 from support.profiling import profile
 
 from mpiprof.launcher.installation import find_installation
 from mpiprof.launcher.program import find_program
-
-
-def assert_totals_are_those_that_the_program_noted(result):
-    for rank in range(4):
-        calls, sent = Counter(), Counter()
-        for line in (result.path.parent / f"calls.{rank}").read_text().splitlines():
-            function, size = line.split()
-            calls[function] += 1
-            sent[function] += int(size)
-        reported = result.by("mpi", "function", rank)
-        assert {name: row["calls"] for name, row in reported.items()} == calls
-        assert {name: row["bytes_sent"] for name, row in reported.items()} == dict(sent)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +20,7 @@ def every_call(build, mpi, tmp_path_factory):
 
 
 def test_c_totals(every_call):
-    assert_totals_are_those_that_the_program_noted(every_call)
+    assert_totals_are_those_noted(every_call)
     assert every_call.problems == []
 
 
@@ -72,14 +59,14 @@ def test_a_cancelled_receive_says_so(every_call):
 
 def test_large_count_forms_count_under_the_ordinary_name(build, tmp_path):
     result = profile("-np", 4, build.mpi(MPICH, "every_call.c", "-DLARGE"), cwd=tmp_path)
-    assert_totals_are_those_that_the_program_noted(result)
+    assert_totals_are_those_noted(result)
     assert_everything_matches(result)
 
 
 @pytest.mark.parametrize("flags", [(), ("-DMODULE",)], ids=["mpif.h", "use mpi"])
 def test_fortran(build, mpi, flags, tmp_path):
     result = profile("-np", 4, build.mpi(mpi, "fortran_calls.F90", *flags), cwd=tmp_path)
-    assert_totals_are_those_that_the_program_noted(result)
+    assert_totals_are_those_noted(result)
     assert_everything_matches(result)
     pairs = [(row["source"], row["destination"]) for row in result.json["traffic"]]
     assert pairs == [(0, 3), (1, 0), (2, 1), (3, 2)]

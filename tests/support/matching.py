@@ -1,4 +1,6 @@
-"""Matching across ranks, as the analysis of waits must be able to do from the events alone."""
+"""Checks on a profile of MPI: its totals, and that its events alone match across ranks."""
+
+from collections import Counter
 
 _SENDS = """
 SELECT communicator, rank AS source, peer AS destination, tag, number, bytes FROM stored.mpi_events
@@ -35,3 +37,16 @@ def assert_everything_matches(profile):
         f"SELECT source, destination, count(*), sum(bytes) FROM ({_SENDS}) GROUP BY ALL ORDER BY ALL"
     )
     assert traffic == [tuple(row.values()) for row in profile.json["traffic"]]
+
+
+def assert_totals_are_those_noted(result):
+    """The program wrote "function bytes" for each call to calls.RANK."""
+    for rank in range(4):
+        calls, sent = Counter(), Counter()
+        for line in (result.path.parent / f"calls.{rank}").read_text().splitlines():
+            function, size = line.split()
+            calls[function] += 1
+            sent[function] += int(size)
+        reported = result.by("mpi", "function", rank)
+        assert {name: row["calls"] for name, row in reported.items()} == calls
+        assert {name: row["bytes_sent"] for name, row in reported.items()} == dict(sent)

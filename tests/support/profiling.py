@@ -9,10 +9,11 @@ import time
 from functools import cached_property
 from pathlib import Path
 
+from support.machine import MPIPROF
+
 from mpiprof.aggregator.finishing import open_report
 from mpiprof.analysis.summary import analyse
 from mpiprof.views.json_report import write_json
-from support.machine import MPIPROF
 
 _TEST_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

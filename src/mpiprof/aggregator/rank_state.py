@@ -59,18 +59,26 @@ class RankState:
     identity: Identity | None = None
     keeper: KeeperStatus | None = None
     taken_ns: int = 0
-    final: bool = False
+    saw_last_chunk: bool = False
+    processes_ended: int = 0
     processes: dict[str, ProcessState] = field(default_factory=dict)  # By segment name.
 
     def apply(self, state: State) -> None:
         self.taken_ns = state.taken_ns
-        self.final |= state.last
+        self.saw_last_chunk |= state.last
+        self.processes_ended = max(self.processes_ended, state.processes_ended)
         self.identity = state.identity or self.identity
         if len(state.keeper) == ctypes.sizeof(KeeperStatus):
             self.keeper = KeeperStatus.from_buffer_copy(state.keeper)
         for update in state.processes:
             process = self.processes.setdefault(update.segment, ProcessState(update.pid))
             process.apply(update, state.taken_ns)
+
+    @property
+    def final(self) -> bool:
+        """Whether the totals are those that each process ended with."""
+        ended = [process.ended_ns is not None for process in self.processes.values()]
+        return self.saw_last_chunk and all(ended) and len(ended) >= self.processes_ended
 
     @property
     def end_ns(self) -> int:

@@ -10,7 +10,7 @@ from mpiprof.cli.run import run
 from mpiprof.errors import UsageError
 from mpiprof.views.units import printable
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 # mpiprof's options end at the first word that is not one.
 app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(report)
@@ -38,7 +38,10 @@ def mpiprof(
 
 def main() -> None:
     try:
-        app(prog_name="mpiprof")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="mpiprof", standalone_mode=False))
     except UsageError as error:
-        print(f"mpiprof: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        sentence = str(error)
+    except typer.TyperException as error:
+        sentence = f"{error.format_message().rstrip('.')}: see --help."
+    print(f"mpiprof: {printable(sentence)}", file=sys.stderr)
+    sys.exit(2)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from mpiprof.errors import UsageError
 
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _RELAYED = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU, signal.SIGURG}
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _STRAGGLER_S = 0.05
 
 
@@ -33,12 +33,12 @@ class Supervisor:
 
     def run(self, command: list[str]) -> LauncherEnd:
         try:
-            launcher = os.posix_spawnp(
-                command[0],
+            # Not posix_spawn, with which glibc leaves two signals ignored in the child.
+            launcher = subprocess.Popen(
                 command,
-                _environment_as_given(),
-                setsigmask=self._inherited_mask,
-                setsigdef=_IGNORED_BY_PYTHON,
+                env=_environment_as_given(),
+                close_fds=False,
+                preexec_fn=self._restore_mask,  # noqa: PLW1509 (there is only one thread)
             )
         except OSError as error:
             raise UsageError(
@@ -52,12 +52,13 @@ class Supervisor:
             ends_us = received in _ENDING and signal.getsignal(received) != signal.SIG_IGN
             if ends_us and interrupt[0] is None:
                 interrupt = (int(received), time.time_ns())
-            ended, wait_status = os.waitpid(launcher, os.WNOHANG)
-            if ended:
-                code = os.waitstatus_to_exitcode(wait_status)
+            if (code := launcher.poll()) is not None:
                 return LauncherEnd(128 - code if code < 0 else code, *interrupt)
             if received != signal.SIGCHLD and not self._sent_to_the_group(received):
-                os.kill(launcher, received)
+                launcher.send_signal(received)
+
+    def _restore_mask(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._inherited_mask)
 
     def _sent_to_the_group(self, received: int) -> bool:
         """If so the launcher has it too, and a second Ctrl-C would make it kill the job at once."""

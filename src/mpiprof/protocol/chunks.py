@@ -49,6 +49,7 @@ class State(NamedTuple):
     keeper: bytes  # A KeeperStatus, if it has changed.
     processes: list[ProcessUpdate]
     last: bool
+    processes_ended: int  # So far: a reader that has seen fewer end has lost a chunk.
 
 
 class EventBatch(NamedTuple):

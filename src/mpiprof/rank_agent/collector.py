@@ -28,6 +28,7 @@ class Collector:
         self._sequence = time.monotonic_ns() // 1000
         self._keeper_sent = b""
         self._sent_ns = 0
+        self._processes_ended = 0
 
     def look_for_processes(self) -> None:
         self._not_ready.clear()
@@ -53,6 +54,7 @@ class Collector:
                 if sum(batch.events for batch in batches) >= _EVENTS_A_CHUNK:
                     yield self._chunk(updates, batches)
             if ended:
+                self._processes_ended += 1
                 yield self._chunk(updates, batches)
                 self._remove(segment)
         if last:
@@ -82,6 +84,7 @@ class Collector:
             keeper=keeper if whole or keeper != self._keeper_sent else b"",
             processes=updates,
             last=last,
+            processes_ended=self._processes_ended,
         )
         self._keeper_sent = keeper
         self._sequence += 1

@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 
+from mpiprof.errors import UsageError
 from mpiprof.store import database
 from mpiprof.store.directory import table_file
 from mpiprof.store.manifest import Manifest
@@ -50,4 +51,8 @@ def open_tables(manifest: Manifest, tables: Path, *, running: bool = False) -> I
                 cause = "is not a whole Parquet file" if path.exists() else "is missing"
                 damage.append(f"{tables.name}/{path.name} {cause}")
                 connection.execute(f"{create} {database.empty_table(columns)}")
-        yield Report(manifest, connection, damage, running)
+        try:
+            yield Report(manifest, connection, damage, running)
+        except (duckdb.IOException, duckdb.InvalidInputException) as error:
+            cause = str(error).partition("\n")[0]
+            raise UsageError(f"A table is damaged ({cause}): copy the report again.") from None
