@@ -89,18 +89,14 @@ def main() -> int:
         shutil.rmtree("call_cost_trace")
 
     medians = {name: statistics.median(values) for name, values in times.items()}
-    print(
-        f"Nanoseconds an MPI_Allreduce: {options.calls:,} calls, {options.rounds} interleaved rounds"
-    )
+    print(f"Nanoseconds a call: {options.calls:,} calls, {options.rounds} interleaved rounds")
+    added = {name: median - medians["bare"] for name, median in medians.items()}
     for name, values in times.items():
-        added = medians[name] - medians["bare"]
-        print(
-            f"  {name:8} median {medians[name]:5.0f}  range {min(values):4.0f}-{max(values):<4.0f}  added {added:4.0f}"
-        )
-    ratio = (medians["mpiprof"] - medians["bare"]) / (medians["EZTrace"] - medians["bare"])
-    print(
-        f"mpiprof adds {ratio:.2f} of what EZTrace adds (at most {MOST_OF_EZTRACE}); {dropped} events dropped"
-    )
+        spread = f"{min(values):4.0f}-{max(values):<4.0f}"
+        print(f"  {name:8} median {medians[name]:5.0f}  range {spread}  added {added[name]:4.0f}")
+    ratio = added["mpiprof"] / added["EZTrace"]
+    print(f"mpiprof adds {ratio:.2f} of what EZTrace adds (at most {MOST_OF_EZTRACE})")
+    print(f"It dropped {dropped} events (none allowed)")
     agent_mb = agent_peak_mb([*profiled, "./call_cost", str(10 * options.calls)])
     print(f"The agent's private memory peaks at {agent_mb:.0f} MB (under {MOST_AGENT_MB})")
     return int(ratio > MOST_OF_EZTRACE or dropped > 0 or agent_mb >= MOST_AGENT_MB)

@@ -48,7 +48,8 @@ def test_a_wheel_builds_with_no_toolkit_or_mpi_and_runs_the_main_job(checkout, b
     private = (require("unshare", "util-linux"), "--map-root-user", "--mount")
     if run(*private, "true", cwd=tmp_path).returncode:
         pytest.skip("needs user namespaces")
-    hide = f"for folder in {' '.join(TOOLKITS_AND_MPIS)}; do ! [ -d $folder ] || mount -t tmpfs none $folder || exit; done"
+    cover = "! [ -d $folder ] || mount -t tmpfs none $folder || exit"
+    hide = f"for folder in {' '.join(TOOLKITS_AND_MPIS)}; do {cover}; done"
     pip_wheel = (
         sys.executable,
         "-m",

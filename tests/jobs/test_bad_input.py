@@ -45,7 +45,7 @@ def folder(tmp_path):
         (("--launcher", "'unclosed", *LEAVES_A_MARK), "check its quotes"),
         (("--launcher", "", *LEAVES_A_MARK), "--launcher is empty"),
         (("-np", 0, *LEAVES_A_MARK), "-np"),
-        (("-np", "four", *LEAVES_A_MARK), "'four'"),
+        (("-np", "four", *LEAVES_A_MARK), "valid integer"),
         (("--no-such-option", *LEAVES_A_MARK), "--no-such-option"),
         (("--buffer-size", "lots", *LEAVES_A_MARK), "is not a size"),
         (("--buffer-size", "32", *LEAVES_A_MARK), "from 64K to 4G"),

@@ -21,7 +21,7 @@ def test_every_form_of_name(forms):
 
 
 def test_each_domain_has_its_own_stack(forms):
-    ends = "SELECT start_ns + duration_ns FROM stored.nvtx_ranges WHERE name LIKE '{}%' ORDER BY start_ns"
+    ends = "SELECT min(start_ns + duration_ns) FROM stored.nvtx_ranges WHERE name LIKE '{}%'"
     assert forms.sql(ends.format("registered"))[0][0] - forms.sql(ends.format("wide"))[0][0] >= 20e6
 
 

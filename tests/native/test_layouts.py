@@ -42,8 +42,10 @@ def claims():
         yield f"sizeof({name}) == {ctypes.sizeof(structure)}"
         for field, kind in structure._fields_:
             place = getattr(structure, field)
-            yield f"offsetof({name}, {field}) == {place.offset} && sizeof({name}::{field}) == {place.size}"
-            yield f"std::is_signed_v<decltype({name}::{field})> == {int(kind in (ctypes.c_int32, ctypes.c_int64))}"
+            signed = int(kind in (ctypes.c_int32, ctypes.c_int64))
+            yield f"offsetof({name}, {field}) == {place.offset}"
+            yield f"sizeof({name}::{field}) == {place.size}"
+            yield f"std::is_signed_v<decltype({name}::{field})> == {signed}"
     yield from (f"{cell.__name__}{{}}.kind == {kind}" for kind, cell in records.CELLS.items())
     yield from (f"{event.__name__}::kKind == {kind}" for kind, event in records.EVENTS.items())
     yield f"kEventKinds == {max(records.EVENTS) + 1}"

@@ -34,7 +34,7 @@ def assert_everything_matches(profile):
     assert profile.sql(_REQUESTS) == [(1, 1)]
 
     traffic = profile.sql(
-        f"SELECT source, destination, count(*), sum(bytes) FROM ({_SENDS}) GROUP BY ALL ORDER BY ALL"
+        f"SELECT source, destination, count(), sum(bytes) FROM ({_SENDS}) GROUP BY ALL ORDER BY ALL"
     )
     assert traffic == [tuple(row.values()) for row in profile.json["traffic"]]
 

@@ -121,12 +121,14 @@ def test_a_manifest_that_cannot_be_used_is_refused(finished, change, words):
 
 
 CONTRACT = {
-    "ranks": "rank host end exit_code signal wall_ns mpi_ns wait_ns caused_wait_ns clock_error_ns gpus open_calls",
+    "ranks": "rank host end exit_code signal wall_ns mpi_ns wait_ns caused_wait_ns "
+    "clock_error_ns gpus open_calls",
     "processes": "rank pid command recorded",
     "mpi": "rank function calls bytes_sent total_ns",
     "sites": "function file line symbol calls total_ns",
     "traffic": "source destination messages bytes",
-    "kernels": "rank name demangled mangled launches selected total_ns sm_percent memory_percent flops dram_bytes bound",
+    "kernels": "rank name demangled mangled launches selected total_ns sm_percent memory_percent "
+    "flops dram_bytes bound",
     "copies": "rank kind count bytes total_ns",
     "nvtx": "rank name count total_ns gpu_ns mpi_ns",
 }

@@ -6,7 +6,10 @@ from hypothesis import given, strategies
 from mpiprof.aggregator.kernel_names import name_kernel
 
 LOCAL = "_ZN6Kokkos4Impl33cuda_parallel_launch_local_memoryINS0_11ParallelForI"
-REDUCE = "_ZN6Kokkos4Impl36cuda_parallel_launch_constant_memoryINS0_14ParallelReduceINS0_22CombinedFunctorReducerI"
+REDUCE = (
+    "_ZN6Kokkos4Impl36cuda_parallel_launch_constant_memoryINS0_14ParallelReduceI"
+    "NS0_22CombinedFunctorReducerI"
+)
 ANALYSIS = (
     "NS0_15FunctorAnalysisINS0_23FunctorPatternInterface6REDUCEENS_11RangePolicyIJNS_4CudaEEEE"
 )

@@ -16,6 +16,8 @@ from mpiprof.views import units
 _SCREEN_LINES = 24
 _WIDEST = 110
 _FEWEST_ROWS = 2
+_NARROWEST_NAME = 14
+_TIME_COLUMNS = {"share": 7, "min": 9, "mean": 9, "max": 9, "at rank": 8}  # With their widths.
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
 _TIME_ROWS = {"mpi": "in MPI", "gpu": "on the GPU", "other": "elsewhere"}
 
@@ -44,7 +46,7 @@ def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
         parts: list[RenderableType] = [_heading(summary.run, width)]
         parts += _findings(summary.findings, in_full)
         if summary.time:
-            parts += [Text(), _table(summary, rows, width)]
+            parts += [Text(), *_tables(summary, rows, width)]
         yield parts
 
 
@@ -73,40 +75,53 @@ def _findings(findings: list[Finding], in_full: int) -> Iterator[Text]:
         yield Text(f"Also {codes}: see `mpiprof report --format json`.")
 
 
-def _table(summary: Summary, most_rows: int, width: int) -> Table:
+def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
     time = [
         (label, summary.time[key])
         for key, label in _TIME_ROWS.items()
         if key in summary.time and (key == "other" or summary.time[key].max_ns)
     ]
-    sections = (
-        (["Time of a rank", "", ""], time),
-        (["MPI function", "calls", "sent"], [(row.name, row) for row in summary.mpi[:most_rows]]),
-        (["Kernel", "launches", ""], [(row.name, row) for row in summary.kernels[:most_rows]]),
+    sections = [
+        [[*heads, *_TIME_COLUMNS], *(_cells(summary, *entry, len(heads)) for entry in entries)]
+        for heads, entries in (
+            (["Time of a rank"], time),
+            (
+                ["MPI function", "calls", "sent"],
+                [(row.name, row) for row in summary.mpi[:most_rows]],
+            ),
+            (["Kernel", "launches"], [(row.name, row) for row in summary.kernels[:most_rows]]),
+        )
+        if entries
+    ]
+    # The tables end at one edge, so that their times line up. The names get what room is left.
+    widths = [_number_widths(rows) for rows in sections]
+    edge = max(
+        cell_len(cells[0]) + sum(numbers)
+        for rows, numbers in zip(sections, widths, strict=True)
+        for cells in rows
     )
-    rows: list[tuple[list[str], str]] = []
-    for heads, entries in sections:
-        if entries:
-            rows.append(([*heads, "share", "min", "mean", "max", "at rank"], "bold"))
-            rows += [(_cells(summary, name, spread), "") for name, spread in entries]
-
-    # The numbers keep their room, and the names get what is left.
-    widths = [max(len(cells[column]) for cells, _ in rows) for column in range(1, len(rows[0][0]))]
-    name_width = max(width - sum(widths) - 2 * len(widths), 12)
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    for _ in widths:
-        table.add_column(justify="right", overflow="fold")
-    for (name, *numbers), style in rows:
-        table.add_row(Text(_end_of(name, name_width)), *map(Text, numbers), style=style)
-    return table
+    for rows, numbers in zip(sections, widths, strict=True):
+        name_width = max(min(edge, width) - sum(numbers), _NARROWEST_NAME)
+        table = Table.grid()
+        table.add_column(width=name_width, no_wrap=True)
+        for number_width in numbers:
+            table.add_column(width=number_width, justify="right", overflow="fold")
+        for index, (name, *cells) in enumerate(rows):
+            texts = map(Text, [_end_of(name, name_width), *cells])
+            table.add_row(*texts, style="" if index else "bold")
+        yield table
 
 
-def _cells(summary: Summary, name: str, spread: Spread) -> list[str]:
+def _number_widths(rows: list[list[str]]) -> list[int]:
+    own_columns = range(1, len(rows[0]) - len(_TIME_COLUMNS))
+    own = [2 + max(len(cells[column]) for cells in rows) for column in own_columns]
+    return [*own, *_TIME_COLUMNS.values()]
+
+
+def _cells(summary: Summary, name: str, spread: Spread, leading: int) -> list[str]:
+    sent = units.size(spread.bytes) if spread.bytes else ""
     return [
-        f" {units.printable(name)}",
-        "" if spread.count is None else units.count(spread.count),
-        units.size(spread.bytes) if spread.bytes else "",
+        *[f" {units.printable(name)}", units.count(spread.count or 0), sent][:leading],
         units.percent(summary.share_of_wall(spread)),
         *map(units.duration, (spread.min_ns, spread.mean_ns, spread.max_ns)),
         str(spread.max_rank),
