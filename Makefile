@@ -14,7 +14,7 @@ demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/mpiprof run -np 4 -o demo.mpiprof -f -- $(DEMO_VENV)/bin/python examples/heat.py
 
 test: $(VENV)/installed
-	$(BIN)/pytest -m 'not slow' $(PYTEST_FLAGS)
+	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow $(PYTEST_FLAGS)

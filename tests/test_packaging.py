@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.machine import PROJECT, WORKLOADS, output_of, require
+from support.machine import PROJECT, WORKLOADS, output_of, require, require_namespaces
 from support.profiling import Profile, environment, run
 
 TOOLS = Path(sys.executable).parent
@@ -45,9 +45,7 @@ def assert_runs_the_main_job(mpiprof, folder):
 
 
 def test_a_wheel_builds_with_no_toolkit_or_mpi_and_runs_the_main_job(checkout, build, tmp_path):
-    private = (require("unshare", "util-linux"), "--map-root-user", "--mount")
-    if run(*private, "true", cwd=tmp_path).returncode:
-        pytest.skip("needs user namespaces")
+    private = require_namespaces()
     cover = "! [ -d $folder ] || mount -t tmpfs none $folder || exit"
     hide = f"for folder in {' '.join(TOOLKITS_AND_MPIS)}; do {cover}; done"
     pip_wheel = (

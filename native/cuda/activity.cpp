@@ -54,7 +54,7 @@ void add(Recorder& recorder, const Record& record, Cell& total, Event& event) {
     ++total.untimed;
   }
   event.total = recorder.segment().id_of(&total);
-  recorder.emit(event);
+  recorder.trace(event, event.correlation);
 }
 
 void add_kernel(Recorder& recorder, const Kernel& kernel) {
@@ -272,6 +272,7 @@ void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) 
   *buffer = static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
   *size = *buffer ? kBufferBytes : 0;
   *most_records = 0;
+  if (*buffer) __atomic_fetch_add(&status->buffers_out, 1, __ATOMIC_RELAXED);
 }
 
 void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t used) {
@@ -281,6 +282,7 @@ void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t u
   while (recorder && cupti.cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
     add_record(*recorder, *record);
   }
+  if (buffer) __atomic_fetch_sub(&status->buffers_out, 1, __ATOMIC_RELEASE);
   std::free(buffer);
 }
 

@@ -1,6 +1,7 @@
 #include "cuda/cupti_library.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
@@ -40,32 +41,55 @@ void* open_loaded_copy() {
   return nullptr;
 }
 
-// What the user has set comes ahead of what the system has in its loader's cache.
-void* open_major(int major) {
+// Tries each folder's libcupti of a major version, until `accept` says yes.
+template <typename Accept>
+bool search_folders(int major, Accept accept) {
   char path[PATH_MAX];
   for (const char* variable : {"LD_LIBRARY_PATH", kCuptiPathVariable}) {
     for (const char* rest = std::getenv(variable); rest && *rest;) {
       const int length = std::strcspn(rest, ":");
       std::snprintf(path, sizeof path, "%.*s/libcupti.so.%d", length, rest, major);
-      if (void* library = dlopen(path, RTLD_LAZY)) return library;
+      if (accept(path)) return true;
       rest += length + (rest[length] == ':');
     }
   }
-  std::snprintf(path, sizeof path, "libcupti.so.%d", major);
-  return dlopen(path, RTLD_LAZY);
+  return false;
+}
+
+// What the user has set comes ahead of what the system has in its loader's cache.
+void* open_major(int major) {
+  void* library = nullptr;
+  if (search_folders(major, [&](const char* path) { return library = dlopen(path, RTLD_LAZY); })) {
+    return library;
+  }
+  char name[32];
+  std::snprintf(name, sizeof name, "libcupti.so.%d", major);
+  return dlopen(name, RTLD_LAZY);
+}
+
+void explain_absence(Segment& segment, int driver_major) {
+  dlerror();
+  status->error = intern_formatted(segment, "no libcupti.so.%d could be loaded", driver_major);
+  for (int major = driver_major + 1; major <= kNewestMajor; ++major) {
+    search_folders(major, [&](const char* path) {
+      if (access(path, F_OK) != 0) return false;
+      status->cupti_library = segment.intern(path);
+      status->error = intern_formatted(segment, "CUPTI %d is too new for the driver", major);
+      return true;
+    });
+  }
 }
 
 }  // namespace
 
-bool open_cupti(Segment& segment, CudaCell& status) {
-  status.driver_version = driver_version();
+bool open_cupti(Segment& segment) {
+  status->driver_version = driver_version();
   // A CUPTI needs a driver of its own major version or a later one.
-  const int newest = status.driver_version ? status.driver_version / 1000 : kNewestMajor;
+  const int newest = status->driver_version ? status->driver_version / 1000 : kNewestMajor;
   void* library = open_loaded_copy();
   for (int major = newest; !library && major >= kOldestMajor; --major) library = open_major(major);
   if (!library) {
-    dlerror();
-    status.error = intern_formatted(segment, "no libcupti.so.%d could be loaded", newest);
+    explain_absence(segment, newest);
     return false;
   }
 
@@ -78,10 +102,10 @@ bool open_cupti(Segment& segment, CudaCell& status) {
 
   Module module;
   if (find_module(reinterpret_cast<void*>(cupti.cuptiGetVersion), module)) {
-    status.cupti_library = segment.intern(module.path);
-    cupti.cuptiGetVersion(&status.cupti_version);
+    status->cupti_library = segment.intern(module.path);
+    cupti.cuptiGetVersion(&status->cupti_version);
   }
-  if (missing) status.error = intern_formatted(segment, "it is too old to have %s", missing);
+  if (missing) status->error = intern_formatted(segment, "it is too old to have %s", missing);
   return !missing;
 }
 

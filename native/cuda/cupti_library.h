@@ -30,9 +30,10 @@ struct Cupti {
 };
 
 inline Cupti cupti;
+inline CudaCell* status;
 
 // Fills `cupti` and notes in `status` which library it is, or why there is none.
-bool open_cupti(Segment& segment, CudaCell& status);
+bool open_cupti(Segment& segment);
 
 // "cuptiSubscribe gave CUPTI_ERROR_... (39)"
 StringId describe_failure(Segment& segment, const char* function, CUptiResult result);

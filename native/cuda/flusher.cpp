@@ -15,7 +15,6 @@ namespace {
 constexpr int64_t kPeriodNs = 250 * kMillisecond;
 
 pid_t owner;
-CudaCell* status;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t changed;
 uint64_t forced_wanted, forced_done;
@@ -71,8 +70,7 @@ void force(bool last, int64_t deadline_ns) {
 
 }  // namespace
 
-bool start_flusher(CudaCell& cell) {
-  status = &cell;
+bool start_flusher() {
   pthread_condattr_t attributes;
   pthread_condattr_init(&attributes);
   pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);

@@ -3,11 +3,9 @@
 
 #include <cstdint>
 
-#include "ring/records.h"
-
 namespace mpiprof::cuda {
 
-bool start_flusher(CudaCell& status);
+bool start_flusher();
 
 // Forced flushes, which give up at a deadline so that a stuck CUPTI cannot hold the job. They cost
 // the times of kernels still running, and so are only for when those are about to be lost anyway.

@@ -1,4 +1,5 @@
 // The entry point that the CUDA driver calls from cuInit, named by CUDA_INJECTION64_PATH.
+#include <cerrno>
 #include <iterator>
 
 #include "cuda/activity.h"
@@ -12,7 +13,6 @@ namespace {
 constexpr int64_t kFlushDeadlineNs = 5 * kSecond;
 
 Segment* segment;
-CudaCell* status;
 
 bool succeeded(const char* function, CUptiResult result, StringId& error) {
   if (result != CUPTI_SUCCESS) error = describe_failure(*segment, function, result);
@@ -36,12 +36,34 @@ void trace_migrations() {
   }
 }
 
-void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId, const void* data) {
+struct Callback {
+  CUpti_CallbackDomain domain;
+  CUpti_CallbackId id;
+};
+
+constexpr Callback kCallbacks[] = {
+    {CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED},
+    {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020},
+    // The runtime's cudaProfilerStart and cudaProfilerStop call these.
+    {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStart},
+    {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop},
+};
+
+void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const void* data) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
     static bool had_context;
     if (!__atomic_exchange_n(&had_context, true, __ATOMIC_RELAXED)) trace_migrations();
-  } else if (static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_ENTER) {
+    return;
+  }
+  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  if (call.callbackSite != CUPTI_API_ENTER) return;
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
     flush_everything(now_ns() + kFlushDeadlineNs);  // cudaDeviceReset discards what is buffered.
+  } else if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop) {
+    segment->window().stop_capture(call.correlationId);
+  } else if (segment->window().start_capture(call.correlationId) && !status->first_capture_ns) {
+    status->first_capture_ns = now_ns();
   }
 }
 
@@ -65,15 +87,12 @@ bool start_tracing() {
         CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET}) {
     if (!MPIPROF_TRY(error, cuptiActivityEnable, kind)) return false;
   }
-  if (!succeeded("cuptiActivityEnableDriverApi", enable_driver_calls(), error) ||
-      !MPIPROF_TRY(error, cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API,
-                   CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020)) {
-    return false;
+  if (!succeeded("cuptiActivityEnableDriverApi", enable_driver_calls(), error)) return false;
+  for (const auto& [domain, id] : kCallbacks) {
+    if (!MPIPROF_TRY(error, cuptiEnableCallback, 1, subscriber, domain, id)) return false;
   }
-  MPIPROF_TRY(status->unified_memory_error, cuptiEnableCallback, 1, subscriber,
-              CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
 
-  if (!start_flusher(*status)) {
+  if (!start_flusher()) {
     error = segment->intern("no thread could be started to flush its buffers");
     return false;
   }
@@ -85,11 +104,11 @@ bool start_tracing() {
 
 // Always succeeds: whatever goes wrong is ours to report, and the job goes on.
 MPIPROF_EXPORT int InitializeInjection() {
-  if (status) return 1;
+  // The MPS daemons that a wrapper script starts inherit our settings, and are not the job's.
+  if (status || std::strstr(program_invocation_short_name, "nvidia-cuda-mps")) return 1;
   segment = Segment::get();
   status = segment ? segment->add(CudaCell{}) : nullptr;
-  if (status && open_cupti(*segment, *status) && start_tracing())
-    status->state = CudaState::kTracing;
+  if (status && open_cupti(*segment) && start_tracing()) status->state = CudaState::kTracing;
   return 1;
 }
 

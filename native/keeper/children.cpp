@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -10,9 +11,12 @@
 #include <cstdlib>
 
 #include "ring/layout.h"
+#include "ring/support.h"
 
 namespace mpiprof::keeper {
 namespace {
+
+constexpr int kChooserPatienceMs = 120'000;
 
 void prepend(const char* variable, const char* value) {
   const char* before = std::getenv(variable);
@@ -29,15 +33,32 @@ const char* preloadable(const char* library, const char* directory) {
   return symlink(library, link) == 0 ? link : library;
 }
 
-void inject(const Options& options, const char* directory) {
+void set_number(const char* variable, long long number) {
+  char text[24];
+  std::snprintf(text, sizeof text, "%lld", number);
+  setenv(variable, text, 1);
+}
+
+void inject(const Options& options, const char* directory, int64_t start_ns) {
+  for (char** variable = options.variables; *variable; ++variable) putenv(*variable);
+  setenv(kDirectoryVariable, directory, 1);
+  set_number(kStartVariable, start_ns);
+  if (setting(kOnlyProcessVariable)) set_number(kOnlyProcessVariable, getpid());
+
   const char* library = preloadable(options.library, directory);
   prepend("LD_PRELOAD", library);
   // A program built with AddressSanitizer refuses to start behind any preloaded library.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-  setenv("CUDA_INJECTION64_PATH", library, 1);
   setenv("NVTX_INJECTION64_PATH", library, 1);
+  if (!setting(kNoGpuVariable)) setenv("CUDA_INJECTION64_PATH", library, 1);
+}
+
+[[noreturn]] void become_helper(char** command, const char* directory) {
+  unsetenv("LD_PRELOAD");
+  unsetenv("CUDA_INJECTION64_PATH");
   setenv(kDirectoryVariable, directory, 1);
-  for (char** variable = options.variables; *variable; ++variable) putenv(*variable);
+  execv(command[0], command);
+  _exit(127);
 }
 
 }  // namespace
@@ -63,14 +84,15 @@ void become_application(const Options& options, const Inherited& inherited) {
   _exit(error == ENOENT ? 127 : 126);
 }
 
-pid_t start_application(const Options& options, const Inherited& inherited, const char* directory) {
+pid_t start_application(const Options& options, const Inherited& inherited, const char* directory,
+                        int64_t start_ns) {
   const pid_t keeper = getpid();
   const pid_t child = fork();
   if (child != 0) return child;
   // If the launcher kills the keeper alone, Hydra would wait for the orphan for ever.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != keeper) raise(SIGKILL);
-  inject(options, directory);
+  inject(options, directory, start_ns);
   become_application(options, inherited);
 }
 
@@ -88,6 +110,27 @@ void keep_only(int input, int other) {
   closedir(open_files);
 }
 
+void bind_gpu(const Options& options, const char* directory) {
+  int answer[2];
+  if (!*options.gpu_chooser || pipe2(answer, O_CLOEXEC) != 0) return;
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    keep_only(STDIN_FILENO, answer[1]);
+    dup2(answer[1], STDOUT_FILENO);
+    become_helper(options.gpu_chooser, directory);
+  }
+  close(answer[1]);
+  // A driver that hangs the chooser must not hang the job. The rank then runs unbound.
+  pollfd ready{answer[0], POLLIN, 0};
+  char device[128] = "";
+  if (poll(&ready, 1, kChooserPatienceMs) > 0 && read(answer[0], device, sizeof device - 1) > 0) {
+    setenv("CUDA_VISIBLE_DEVICES", device, 1);
+  }
+  close(answer[0]);
+  if (child > 0) kill(child, SIGKILL);
+}
+
 Agent start_agent(const Options& options, const char* directory, int directory_lock) {
   int lifeline[2];
   if (pipe2(lifeline, O_CLOEXEC) != 0) return {-1, -1};
@@ -101,10 +144,7 @@ Agent start_agent(const Options& options, const char* directory, int directory_l
   setsid();
   keep_only(lifeline[0], directory_lock);
   fcntl(directory_lock, F_SETFD, 0);
-  unsetenv("LD_PRELOAD");
-  setenv(kDirectoryVariable, directory, 1);
-  execv(options.agent[0], options.agent);
-  _exit(127);
+  become_helper(options.agent, directory);
 }
 
 }  // namespace mpiprof::keeper

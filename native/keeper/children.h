@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/types.h>
 
+#include <cstdint>
+
 #include "keeper/options.h"
 
 namespace mpiprof::keeper {
@@ -18,7 +20,11 @@ struct Inherited {
 };
 
 [[noreturn]] void become_application(const Options& options, const Inherited& inherited);
-pid_t start_application(const Options& options, const Inherited& inherited, const char* directory);
+pid_t start_application(const Options& options, const Inherited& inherited, const char* directory,
+                        int64_t start_ns);
+
+// With --gpu-bind, sets CUDA_VISIBLE_DEVICES to what a short-lived helper prints.
+void bind_gpu(const Options& options, const char* directory);
 
 struct Agent {
   pid_t pid;

@@ -47,10 +47,13 @@ class Keeper {
   explicit Keeper(int directory)
       : status_file_(openat(directory, "keeper", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) {}
 
-  int see_through(pid_t application, int64_t start_ns, Witness& witness) {
+  void note_start(pid_t application, int64_t start_ns) {
     status_.pid = application;
     status_.start_ns = start_ns;
     save();
+  }
+
+  int see_through(pid_t application, Witness& witness) {
     sigset_t all;
     sigfillset(&all);
     for (;;) {
@@ -128,15 +131,17 @@ void wait_for_exit(pid_t child, int64_t patience_ns) {
   flock(directory, LOCK_EX);
   Keeper keeper(directory);
 
+  bind_gpu(options, path);
   Witness witness;
   const int64_t start_ns = now_ns();
-  const pid_t application = start_application(options, inherited, path);
+  const pid_t application = start_application(options, inherited, path, start_ns);
   if (application < 0) run_unprofiled(options, inherited, "start a process");
+  keeper.note_start(application, start_ns);
   const Agent agent = start_agent(options, path, directory);
   // Whoever writes to the application must see when it closes its input.
   close(STDIN_FILENO);
 
-  const int wait_status = keeper.see_through(application, start_ns, witness);
+  const int wait_status = keeper.see_through(application, witness);
   witness.dismiss();
   if (agent.pid > 0) {
     close(agent.lifeline);

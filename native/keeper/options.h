@@ -1,6 +1,7 @@
 // The keeper's command line, which src/mpiprof/launcher/command_line.py writes:
 //
-//   mpiprof-keeper RUN LIBRARY [NAME=VALUE ...] --agent COMMAND ... --application COMMAND ...
+//   mpiprof-keeper RUN LIBRARY [NAME=VALUE ...] --gpu-chooser [COMMAND ...] --agent COMMAND ...
+//                  --application COMMAND ...
 //
 // Settings come as arguments because not every launcher passes the environment on. A launcher
 // would drop or act on some words, such as an empty one or ":", so a leading % shields a word.
@@ -16,7 +17,8 @@ struct Options {
     run = words[0];
     library = words[1];
     variables = words + 2;
-    agent = split(variables, "--agent");
+    gpu_chooser = split(variables, "--gpu-chooser");
+    agent = gpu_chooser ? split(gpu_chooser, "--agent") : nullptr;
     application = agent ? split(agent, "--application") : nullptr;
     if (!application || !*agent || !*application) return false;
     for (char** word = application; *word; ++word) *word += **word == '%';
@@ -26,6 +28,7 @@ struct Options {
   const char* run;
   const char* library;
   char** variables;  // For the application. Each list ends with a null.
+  char** gpu_chooser;
   char** agent;
   char** application;
 

@@ -192,7 +192,7 @@ void Call::emit(const Operation& operation, Stage stage) {
     event.action = operation.action;
     event.stage = stage;
   }
-  recorder_->emit(event);
+  recorder_->trace(event);
 }
 
 }  // namespace mpiprof::mpi

@@ -16,7 +16,6 @@ constexpr std::string_view kOtherRanges = "(other ranges)";
 struct Range {
   OpenRangeCell* cell;
   Range* next = nullptr;  // On its thread's stack, or among the unused.
-  int depth = 0;
 };
 
 struct Shared {
@@ -62,6 +61,7 @@ Range* open(Recorder& recorder, std::string_view domain, std::string_view name, 
   if (!cell.name && !name.empty()) cell.name = segment.intern(kOtherRanges);
   cell.thread = on_thread ? recorder.thread().thread : kNone;
   cell.thread_cell = on_thread ? segment.id_of(&recorder.thread()) : 0;
+  cell.depth = 0;
   cell.mpi_ns_at_start = mpi_ns_so_far(recorder, cell);
   publish(cell.start_ns, recorder.now_ns());
   return range;
@@ -78,13 +78,16 @@ void close(Recorder& recorder, Range* range) {
     return cell;
   });
   // The thread that started it has a clock of its own, which may be a little ahead.
-  const RangeEvent event{open.start_ns, std::max<int64_t>(end_ns - open.start_ns, 0),
+  const RangeEvent event{open.start_ns,
+                         std::max<int64_t>(end_ns - open.start_ns, 0),
                          mpi_ns_so_far(recorder, open) - open.mpi_ns_at_start,
-                         recorder.segment().id_of(&total), open.thread};
+                         recorder.segment().id_of(&total),
+                         open.thread,
+                         open.depth};
   ++total.count;
   total.total_ns += event.duration_ns;
   total.mpi_ns += event.mpi_ns;
-  recorder.emit(event);
+  recorder.trace(event);
 
   std::lock_guard lock(shared.mutex);
   range->next = std::exchange(shared.unused, range);
@@ -107,9 +110,8 @@ int push(std::string_view domain, std::string_view name) {
     return -1;
   }
   const Range* below = *top_of(range->cell->domain);
-  range->depth = below ? below->depth + 1 : 0;
   range->next = std::exchange(stack, range);
-  return range->depth;
+  return range->cell->depth = below ? below->cell->depth + 1 : 0;
 }
 
 int pop(std::string_view domain) {
@@ -122,7 +124,7 @@ int pop(std::string_view domain) {
   Range** top = top_of(recorder->segment().intern(domain));
   if (!*top) return -1;
   Range* range = std::exchange(*top, (*top)->next);
-  const int depth = range->depth;
+  const int depth = range->cell->depth;
   close(*recorder, range);
   return depth;
 }

@@ -24,6 +24,12 @@ inline constexpr size_t kRingOffset = 52 << 20;
 
 inline constexpr char kDirectoryVariable[] = "MPIPROF_RANK_DIRECTORY";
 inline constexpr char kBufferBytesVariable[] = "MPIPROF_BUFFER_BYTES";
+inline constexpr char kStartVariable[] = "MPIPROF_START_NS";
+inline constexpr char kDelayVariable[] = "MPIPROF_DELAY_NS";
+inline constexpr char kDurationVariable[] = "MPIPROF_DURATION_NS";
+inline constexpr char kCaptureRangeVariable[] = "MPIPROF_CAPTURE_RANGE";
+inline constexpr char kOnlyProcessVariable[] = "MPIPROF_ONLY_PROCESS";
+inline constexpr char kNoGpuVariable[] = "MPIPROF_NO_GPU";
 inline constexpr char kCuptiPathVariable[] = "MPIPROF_CUPTI_PATH";
 
 struct SegmentHeader {

@@ -98,7 +98,7 @@ void Recorder::add_poll(CellId site, int64_t start_ns, int64_t end_ns) {
   if (index == polling_sites_) {
     const PollsEvent first{start_ns, end_ns - start_ns, end_ns - start_ns, 1, site, thread_.thread};
     if (!polls_[index]) polls_[index] = segment_.add(OpenPollsCell{});
-    if (!polls_[index]) return emit(first);
+    if (!polls_[index]) return trace(first);
     polls_[polling_sites_++]->run = first;
     return;
   }
@@ -110,7 +110,7 @@ void Recorder::add_poll(CellId site, int64_t start_ns, int64_t end_ns) {
 
 void Recorder::emit_polls() {
   for (size_t index = 0; index < polling_sites_; ++index) {
-    emit(std::exchange(polls_[index]->run, {}));
+    trace(std::exchange(polls_[index]->run, {}));
   }
   polling_sites_ = 0;
 }

@@ -32,6 +32,13 @@ class Recorder {
     return add_total(full_key, make());
   }
 
+  // Emits an event that lies in the window. GPU work with no times can only be current.
+  template <typename Event>
+  void trace(const Event& event, uint32_t correlation = 0) {
+    const int64_t start_ns = event.duration_ns == kUntimed ? now_ns() : event.start_ns;
+    if (segment_.window().keeps(start_ns, start_ns + event.duration_ns, correlation)) emit(event);
+  }
+
   template <typename Event>
   void emit(const Event& event) {
     ++thread_.events;

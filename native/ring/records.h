@@ -31,6 +31,7 @@ struct ProcessCell {
   int32_t world_size = 0;
   MpiState mpi_state = MpiState::kUnused;
   StringId mpi_library = 0;
+  StringId cpus = 0;  // Such as "0-3,8".
 };
 
 struct ThreadCell {
@@ -90,6 +91,8 @@ struct CudaCell {
   StringId cupti_library = 0;
   StringId error = 0;                 // Why nothing is traced.
   StringId unified_memory_error = 0;  // Why migrations are not.
+  uint32_t buffers_out = 0;  // Held by CUPTI, with records that would die with the process.
+  int64_t first_capture_ns = 0;
 };
 
 struct DeviceCell {
@@ -147,6 +150,7 @@ struct OpenRangeCell {
   int64_t mpi_ns_at_start = 0;
   StringId name = 0;
   StringId domain = 0;
+  uint32_t depth = 0;
   CellId thread_cell = 0;  // 0 for a start/end range, which covers every thread.
 };
 
@@ -236,6 +240,8 @@ struct RangeEvent {
   int64_t mpi_ns = 0;
   CellId total = 0;
   int32_t thread = 0;  // kNone for a start/end range.
+  uint32_t depth = 0;  // On its thread's stack for its domain, from 0.
+  uint32_t padding = 0;
 };
 
 inline constexpr uint32_t kEventKinds = 8;

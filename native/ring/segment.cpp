@@ -20,7 +20,6 @@ namespace {
 
 constexpr size_t kGrowthBytes = 64 << 10;
 constexpr size_t kMostBlocks = (kStringsOffset - kBlockTableOffset) / sizeof(BlockHeader);
-constexpr size_t kLongestCommand = 8 << 10;
 
 Mutex opening;
 Segment* current;
@@ -29,8 +28,7 @@ bool tried;
 // MPI libraries keep their own buffers in /dev/shm, and crash when it fills. So leave a reserve,
 // and take a share of the rest that leaves room for the node's other ranks.
 size_t ring_bytes_for(int file) {
-  const char* wanted = std::getenv(kBufferBytesVariable);
-  size_t bytes = wanted ? std::strtoull(wanted, nullptr, 10) : 0;
+  size_t bytes = setting(kBufferBytesVariable);
   struct statvfs disk;
   if (fstatvfs(file, &disk) == 0 && disk.f_blocks) {
     const size_t available = disk.f_bavail * disk.f_frsize;
@@ -52,6 +50,49 @@ bool allocate_pages(int file, size_t offset, size_t bytes) {
   return error == 0;
 }
 
+// The start of a file in /proc.
+class ProcFile {
+ public:
+  explicit ProcFile(const char* path) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    length_ = std::max<ssize_t>(read(file, bytes_, sizeof bytes_), 0);
+    close(file);
+  }
+
+  std::string_view text() const { return {bytes_, length_}; }
+
+  std::string_view line_after(std::string_view label) const {
+    const size_t at = text().find(label);
+    if (at == text().npos) return {};
+    std::string_view rest = text();
+    rest.remove_prefix(at + label.size());
+    return {rest.data(), std::min(rest.find('\n'), rest.size())};
+  }
+
+ private:
+  char bytes_[8 << 10];
+  size_t length_;
+};
+
+int create_file(char (&path)[PATH_MAX], const char* directory, const char* prefix) {
+  std::snprintf(path, sizeof path, "%s/%s-%d-XXXXXX", directory, prefix, getpid());
+  return mkostemp(path, O_CLOEXEC);
+}
+
+// With --target-processes application-only a child leaves only its command, for the finding.
+bool is_skipped(const char* directory) {
+  const long long only = setting(kOnlyProcessVariable);
+  if (!only || only == getpid()) return false;
+  char path[PATH_MAX];
+  const int file = create_file(path, directory, "skipped");
+  const ProcFile command("/proc/self/cmdline");
+  if (may_have_size(command.text().size())) {
+    [[maybe_unused]] auto written = write(file, command.text().data(), command.text().size());
+  }
+  close(file);
+  return true;
+}
+
 }  // namespace
 
 Segment* Segment::get() {
@@ -61,7 +102,7 @@ Segment* Segment::get() {
   static bool watching_forks;
   if (!std::exchange(watching_forks, true)) pthread_atfork(nullptr, nullptr, forget_in_child);
   const char* directory = std::getenv(kDirectoryVariable);
-  Segment* segment = directory ? create<Segment>() : nullptr;
+  Segment* segment = directory && !is_skipped(directory) ? create<Segment>() : nullptr;
   if (segment && segment->open(directory)) {
     current = segment;
   } else {
@@ -85,8 +126,7 @@ void Segment::forget_in_child() {
 
 // On failure the file stays, without its magic, and so tells the agent that a process was missed.
 bool Segment::open(const char* directory) {
-  std::snprintf(path_, sizeof path_, "%s/process-%d-XXXXXX", directory, getpid());
-  const int file = mkostemp(path_, O_CLOEXEC);
+  const int file = create_file(path_, directory, "process");
   if (file < 0) return false;
   // The mapping keeps this lock after the close, until the process exits or execs. That is how
   // the agent knows, in any PID namespace, that a segment has no writer.
@@ -117,15 +157,11 @@ bool Segment::describe_process() {
   if (!allocate(strings_, sizeof(uint32_t))) return false;
   header().strings_bytes = sizeof(uint32_t);  // The empty string.
 
-  char command[kLongestCommand];
-  const int file = ::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-  const ssize_t length = read(file, command, sizeof command);
-  close(file);
-
   ProcessCell process;
   process.pid = getpid();
   process.parent_pid = getppid();
-  process.command = intern({command, size_t(std::max<ssize_t>(length, 0))});
+  process.command = intern(ProcFile("/proc/self/cmdline").text());
+  process.cpus = intern(ProcFile("/proc/self/status").line_after("Cpus_allowed_list:\t"));
   process.start_ns = now_ns();
   return add(process);
 }

@@ -8,6 +8,7 @@
 #include "ring/layout.h"
 #include "ring/records.h"
 #include "ring/support.h"
+#include "ring/window.h"
 
 namespace mpiprof {
 
@@ -18,6 +19,7 @@ class Segment {
   static Segment* get();
 
   ProcessCell& process() { return *cell<ProcessCell>(0); }
+  Window& window() { return window_; }
 
   // Equal texts get one id. Gives 0 when there is no room, or the process holds `limit` texts.
   StringId intern(std::string_view text, size_t limit = SIZE_MAX);
@@ -73,6 +75,7 @@ class Segment {
   size_t mapped_bytes_ = 0;
   char path_[PATH_MAX] = "";
 
+  Window window_;
   Mutex mutex_;
   Region strings_{kStringsOffset, kCellsOffset - kStringsOffset};
   Region cells_{kCellsOffset, kRingOffset - kCellsOffset};

@@ -21,6 +21,12 @@ T* create(Arguments&&... arguments) {
   return memory ? new (memory) T{std::forward<Arguments>(arguments)...} : nullptr;
 }
 
+// A number from the environment, or 0.
+inline long long setting(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text ? std::strtoll(text, nullptr, 10) : 0;
+}
+
 class Mutex {
  public:
   void lock() { pthread_mutex_lock(&mutex_); }

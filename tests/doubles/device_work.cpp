@@ -17,13 +17,14 @@ std::atomic<uint32_t> correlations;
 
 // Makes a driver call that puts one piece of work on a stream.
 template <typename Activity>
-void submit(uint32_t call, Activity activity, int stream, uint64_t duration_ns) {
+void submit(uint32_t call, Activity activity, int stream, int64_t duration_ns) {
   std::lock_guard lock(mutex);
   const uint64_t called = now();
   activity.correlationId = ++correlations;
   activity.streamId = 13 + stream;
   activity.start = std::max(called + 3000, busy_until[stream]);
-  activity.end = busy_until[stream] = activity.start + duration_ns;
+  activity.end = activity.start + duration_ns;  // Reversed, if the duration is negative.
+  busy_until[stream] = std::max(activity.start, activity.end);
   while (now() < called + 4000) continue;
   if (!driver().tool) return;
   driver().tool->on_work(Record::timed(activity));
@@ -42,13 +43,12 @@ void migrate(CUpti_ActivityUnifiedMemoryCounterKind direction, size_t bytes) {
 
 }  // namespace
 
-void device_start() {
-  CUpti_ActivityDevice5 device{};
-  device.kind = CUPTI_ACTIVITY_KIND_DEVICE;
-  device.name = "NVIDIA double";
-  device.isCudaVisible = 1;
-  driver().device = Record::of(device);
-  start();
+void device_start() { start(); }
+
+void device_capture(int on) {
+  const auto call =
+      on ? CUPTI_DRIVER_TRACE_CBID_cuProfilerStart : CUPTI_DRIVER_TRACE_CBID_cuProfilerStop;
+  if (driver().tool) driver().tool->on_profiler_call(call, ++correlations);
 }
 
 void device_axhelm(int stream, long microseconds) {

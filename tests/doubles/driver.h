@@ -1,6 +1,7 @@
 // The double of libcuda: what test programs ask of it, and what it tells the double of libcupti.
 //
 // CUDA_DOUBLE_DRIVER   the driver's version, 13000 by default
+// CUDA_DOUBLE_NUMA     the NUMA node of each GPU, as in 0,0,1,1; one GPU by default
 // CUDA_DOUBLE_FAIL     a CUPTI function that fails, as NAME or NAME=ERROR
 // CUDA_DOUBLE_DROP     how many records CUPTI says that it dropped
 // CUDA_DOUBLE_STALL    if set, a forced flush never returns
@@ -11,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <vector>
 
 namespace gpu_double {
 
@@ -40,11 +42,12 @@ class Tool {
   virtual void on_work(Record record) = 0;
   virtual void on_context_created() = 0;
   virtual void on_device_reset() = 0;
+  virtual void on_profiler_call(uint32_t id, uint32_t correlation) = 0;
 };
 
 struct Driver {
-  bool started = false;  // Not yet while the injected library's entry point runs.
-  Record device;
+  bool started = false;         // Not yet while the injected library's entry point runs.
+  std::vector<Record> devices;  // The visible ones.
   Tool* tool = nullptr;
 };
 

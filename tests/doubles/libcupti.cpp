@@ -3,6 +3,7 @@
 //  - a plain flush withholds a whole buffer while one record in it is unfinished
 //  - a forced flush hands over running work with zero times
 //  - full buffers arrive on another thread, and a forked child that flushes hangs
+//  - whoever registers buffer callbacks last gets the records, with no error for the first
 //  - thread ids are pthread ids unless others are asked for
 #include <pthread.h>
 #include <unistd.h>
@@ -64,6 +65,15 @@ struct Cupti : Tool {
     mutex.unlock();
     data.callbackSite = CUPTI_API_EXIT;
     call_back(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020, &data);
+  }
+
+  void on_profiler_call(uint32_t id, uint32_t correlation) override {
+    CUpti_CallbackData data{};
+    data.correlationId = correlation;
+    for (auto site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
+      data.callbackSite = site;
+      call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+    }
   }
 
   void call_back(CUpti_CallbackDomain domain, uint32_t id, const void* data) {
@@ -203,8 +213,8 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
       kind != CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER || cupti.migrations_configured;
   REQUIRE(cupti.request && configured, CUPTI_ERROR_NOT_INITIALIZED);
   cupti.kinds.insert(kind);
-  if (kind == CUPTI_ACTIVITY_KIND_DEVICE && !driver().device.bytes.empty())
-    cupti.store(driver().device);
+  if (kind != CUPTI_ACTIVITY_KIND_DEVICE) return CUPTI_SUCCESS;
+  for (const Record& device : driver().devices) cupti.store(device);
   return CUPTI_SUCCESS;
 }
 

@@ -52,7 +52,7 @@ int main(int, char** argv) {
     line >> step >> time;
     if (time) reach(time);
     Tool* tool = driver().tool;
-    if (step == "device") driver().device = read_record(line);
+    if (step == "device") driver().devices = {read_record(line)};
     if (step == "start") start();
     if (step == "push") nvtxRangePushA(rest_of(line).c_str());
     if (step == "pop") nvtxRangePop();

@@ -49,6 +49,24 @@ def folder(tmp_path):
         (("--no-such-option", *LEAVES_A_MARK), "--no-such-option"),
         (("--buffer-size", "lots", *LEAVES_A_MARK), "is not a size"),
         (("--buffer-size", "32", *LEAVES_A_MARK), "from 64K to 4G"),
+        (("-k", "regex:*axhelm*", *LEAVES_A_MARK), "write .* for any text"),
+        (("--kernel-regex", "ax(helm", *LEAVES_A_MARK), "is never closed"),
+        (("-k", "a", "--kernel-regex", "b", *LEAVES_A_MARK), "were both given"),
+        (("-k", "a", "--no-gpu", *LEAVES_A_MARK), "need GPU tracing"),
+        (("--nvtx-include", "a//b", *LEAVES_A_MARK), "write NAME, DOMAIN@NAME"),
+        (("--ranks", "3-1", *LEAVES_A_MARK), "cannot use '3-1'"),
+        (("--ranks", "0;1", *LEAVES_A_MARK), "such as 0,4-7"),
+        (("-np", 4, "--ranks", "2-4", *LEAVES_A_MARK), "ranks are 0 to 3"),
+        (("--gpu-bind", "map:0,,1", *LEAVES_A_MARK), "such as map:0,1,2,3"),
+        (("--delay", "-1", *LEAVES_A_MARK), "is not a time"),
+        (("--capture-range", "nvtx", *LEAVES_A_MARK), "give none or cudaProfilerApi"),
+        (("--kernel-id", "::foo:2", *LEAVES_A_MARK), "use -k NAME -s N -c 1"),
+        (("--trace=cuda,mpi", *LEAVES_A_MARK), "are always traced"),
+        (("-t", "cuda", *LEAVES_A_MARK), "are always traced"),
+        (("--force-overwrite=true", *LEAVES_A_MARK), "write just -f"),
+        (("-f", "true", *LEAVES_A_MARK), "-f takes no value"),
+        (("-c", "cudaProfilerApi", *LEAVES_A_MARK), "use --capture-range cudaProfilerApi"),
+        (("ncu", *LEAVES_A_MARK), "takes the place of ncu"),
         (("-o", "old", *LEAVES_A_MARK), "already holds a report: pass -f"),
         (("-o", "site", "-f", *LEAVES_A_MARK), "not a report"),
         (("-o", ".", "-f", *LEAVES_A_MARK), "not a report"),
@@ -104,6 +122,15 @@ def test_force_replaces_the_report_and_nothing_else(folder):
         == (report / "tables" / "mine.parquet").read_text()
         == "mine"
     )
+
+
+def test_a_dry_run_prints_the_line_and_changes_nothing(folder):
+    before = listing(folder)
+    launch = ("--launcher", "env 'A=b c'", "-np", 2)
+    done = mpiprof("run", "--dry-run", "-o", "old", "-f", *launch, *LEAVES_A_MARK, cwd=folder)
+    assert done.stderr.startswith("env 'A=b c' -n 2 /")
+    assert done.stderr.endswith(" --application /usr/bin/touch launched\n")
+    assert listing(folder) == before
 
 
 def test_macros_expand_once_and_other_percents_stay(tmp_path):

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.machine import MPICH, MPIPROF, WORKLOADS, require
+from support.machine import MPICH, MPIPROF, WORKLOADS, require_namespaces
 from support.profiling import Profile, eventually, mpiprof, profile, run, started
 
 
@@ -132,9 +132,7 @@ def test_a_file_size_limit_does_not_kill_the_application(build, tmp_path):
 
 
 def with_tmpfs(folder, size, *command, cwd):
-    private = (require("unshare", "util-linux"), "--map-root-user", "--mount")
-    if run(*private, "true", cwd=cwd).returncode:
-        pytest.skip("needs user namespaces")
+    private = require_namespaces()
     mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
     return run(*private, "sh", "-c", mount, folder, *command, cwd=cwd)
 

@@ -1,30 +1,11 @@
 """Programs that launch kernels. Tests with `device` run on the doubles, and on a GPU."""
 
 import pytest
-from support.building import NVIDIA_HEADERS, linking
-from support.machine import NVIDIA, WORKLOADS
+from support.machine import NVIDIA
 from support.matching import assert_everything_matches
 from support.profiling import profile
 
 MILLISECOND = 1_000_000
-
-
-def run_steps(build, device, folder, steps, *options, env=None, **expectations):
-    program = build.c(WORKLOADS / "gpu_steps.c", *linking(build.device_work(device)))
-    env = build.environment_for(device) | (env or {})
-    return profile(*options, program, *steps.split(), cwd=folder, env=env, **expectations)
-
-
-@pytest.fixture
-def steps(build, device, tmp_path):
-    return lambda *arguments, **options: run_steps(build, device, tmp_path, *arguments, **options)
-
-
-@pytest.fixture
-def on_doubles(build, tmp_path):
-    return lambda *arguments, **options: run_steps(
-        build, "doubles", tmp_path, *arguments, **options
-    )
 
 
 def launches(result):
@@ -34,8 +15,7 @@ def launches(result):
 @pytest.fixture
 def nek(build, mpi, device, tmp_path):
     def run_nek(*arguments, **expectations):
-        in_c = build.mpi(mpi, "nek_like_gs.c", "-c", *NVIDIA_HEADERS)
-        program = build.mpi(mpi, "nek_like.f", in_c, *linking(build.device_work(device)), "-ldl")
+        program = build.nek_like(mpi, device)
         env = build.environment_for(device)
         return profile("-np", 4, program, *arguments, cwd=tmp_path, env=env, **expectations)
 
@@ -127,8 +107,59 @@ def test_a_killed_process_keeps_what_had_been_flushed(steps):
     assert result.problems == ["rank_failed", "gpu_records_lost"]
 
 
+def test_a_killed_process_with_nothing_buffered_has_lost_nothing(on_doubles):
+    assert on_doubles("start launch:9 sync sleep:2000 kill", status=137).problems == ["rank_failed"]
+
+
+def test_an_exit_that_runs_no_handler_loses_nothing(steps):
+    result = steps("start launch:9 sync _exit")
+    assert (launches(result), result.problems) == (9, [])
+
+
+def test_reversed_times_are_counted_and_kept_out_of_durations(on_doubles):
+    result = on_doubles("start first:-3 sleep:10 first:1 sync")
+    (kernel,) = result.json["kernels"]
+    assert (kernel["launches"], kernel["untimed"], kernel["total_ns"]) == (2, 1, MILLISECOND)
+    assert result.problems == ["gpu_records_lost"]
+
+
+def test_a_profiler_that_starts_later_is_refused_and_takes_nothing(steps):
+    result = steps("start launch:2 profiler launch:3 sync")
+    assert (result.stdout, launches(result), result.problems) == ("refused\ndone\n", 5, [])
+
+
+def test_a_profiler_that_started_first_is_a_conflict(build, on_doubles):
+    result = on_doubles("profiler start launch:2 sync", "-k", "anything")
+    assert (result.stdout, result.problems) == ("profiling\ndone\n", ["cupti_conflict"])
+    finding = result.finding("cupti_conflict")
+    assert f"{build.libcupti()} (API version 130" in finding["message"]
+    assert "--no-gpu" in finding["fix"]
+
+
+def test_no_gpu_leaves_cupti_to_the_application(on_doubles):
+    result = on_doubles("start push:a profiler launch:2 sync sleep:600 pop", "--no-gpu")
+    assert (result.stdout, result.json["findings"]) == ("profiling\ndone\n", [])
+    assert result.json["ranks"][0]["gpu_ns"] is result.by("nvtx", "name")["a"]["gpu_ns"] is None
+
+
+def test_another_tools_injection_is_left_in_place(on_doubles):
+    result = on_doubles("start launch:2 sync", env={"CUDA_INJECTION64_PATH": "libm.so.6"})
+    assert (launches(result), result.problems) == (0, ["cupti_conflict"])
+
+
+def test_a_cupti_too_new_for_the_driver_is_named_and_mpi_is_whole(build, mpi, tmp_path):
+    env = build.environment_for("doubles") | {"CUDA_DOUBLE_DRIVER": "11080"}
+    result = profile("-np", 4, build.nek_like(mpi), cwd=tmp_path, env=env)
+    assert result.calls("MPI_Allreduce") == [60] * 4
+    assert result.problems == ["cupti_unavailable"]
+    assert "libcupti.so.13" in result.finding("cupti_unavailable")["message"]
+    assert "too new for the driver" in result.finding("cupti_unavailable")["message"]
+
+
 def test_cuda_without_a_kernel_is_a_warning(steps):
-    assert steps("start sync").problems == ["no_kernels_launched"]
+    result = steps("start sync")
+    assert result.problems == ["no_kernels_launched"]
+    assert "started CUDA and launched nothing" in result.finding("no_kernels_launched")["message"]
 
 
 def test_kernel_totals_are_exact_when_events_are_dropped(on_doubles):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 from support.machine import any_launcher, output_of
 from support.profiling import Profile, profile
-from support.recordings import Recording
+from support.recordings import Recording, replay
 
 TRIAD = "_Z5triadPdPKdS1_"
 AXHELM = "nvkernel_axhelm_omp__F1L614_1_"
@@ -15,15 +15,6 @@ SMOOTH = "_ZN6solver6smoothIfLi1024EEEvPT_S1_"
 GRAPH_NODE = "_Z10graph_nodePf"
 ARRAY_BYTES = 8 << 25
 RANKS = range(4)
-
-
-def replay(build, name, folder, *options, major=13):
-    script = Recording(name).write_script(folder / "script")
-    doubles = {
-        "LD_LIBRARY_PATH": str(build.libcupti(major).parent),
-        "CUDA_DOUBLE_DRIVER": {12: "12090", 13: "13000"}[major],
-    }
-    return profile(*options, build.replay(), script, cwd=folder, env=doubles)
 
 
 @dataclass

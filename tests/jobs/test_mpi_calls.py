@@ -1,6 +1,7 @@
 """Each MPI call is counted once, with the right bytes and what matching needs, on both MPIs."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -194,6 +195,8 @@ def test_another_mpis_launcher_is_a_finding(build, tmp_path):
     program = build.mpi(MPICH, "call_cost.c")
     result = profile("-np", 3, *OPEN_MPI.launch, program, 5, cwd=tmp_path)
     assert result.finding("singleton_ranks")["ranks"] == [0, 1, 2]
+    fix = shlex.split(result.finding("singleton_ranks")["fix"].rstrip("."))[1:]
+    assert profile("-np", 3, *fix, program, 5, cwd=tmp_path).problems == []
     assert result.calls("MPI_Allreduce") == [5, 5, 5]
 
 

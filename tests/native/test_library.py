@@ -18,12 +18,14 @@ def test_it_needs_libc_alone(part):
     assert all(map(PARTS_OF_LIBC.fullmatch, needed))
 
 
-def test_it_exports_only_mpi_and_the_injection_points():
+def test_it_exports_only_what_it_interposes_and_its_entry_points():
     listing = output_of(
         require("nm", "binutils"), "-D", "--defined-only", find_installation().library
     )
     exported = {line.split()[-1] for line in listing.splitlines()}
     assert {name for name in exported if not name.lower().startswith("mpi_")} == {
+        "_exit",
+        "_Exit",
         "InitializeInjection",
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",

@@ -2,7 +2,9 @@
 
 import re
 
-from support.machine import NVIDIA, TESTS, WORKLOADS, output_of, require, require_gpu
+from support.machine import MPICH, NVIDIA, TESTS, WORKLOADS, output_of, require, require_gpu
+
+from mpiprof.launcher.program import find_program
 
 DOUBLES = TESTS / "doubles"
 NVIDIA_HEADERS = ("-isystem", NVIDIA / "include")
@@ -37,6 +39,13 @@ class Builder:
             flags = (*flags, "-fallow-argument-mismatch", "-w")
         return self.compile(mpi.tool(compiler), source.stem, source, *flags, "-pthread")
 
+    def static_mpi(self, name):
+        """Links Debian's libmpich.a, and the shared libraries that it needs."""
+        shared = find_program([str(self.mpi(MPICH, name))]).libraries
+        archive = shared.pop("libmpich.so.12").with_name("libmpich.a")
+        compiled = self.mpi(MPICH, name, "-c")
+        return self.compile(require("gcc", "gcc"), "static", compiled, archive, *shared.values())
+
     def cuda(self, name, *flags):
         require_gpu()
         nvcc = require("nvcc", "the CUDA toolkit")
@@ -64,6 +73,16 @@ class Builder:
             f"libcupti.so.{major}", "libcupti.cpp", f"-I{self.folder}", *linking(self.libcuda())
         )
 
+    def nvml(self):
+        return self._double("libnvidia-ml.so.1", "libnvidia_ml.cpp")
+
+    def gpu_steps(self, device="doubles"):
+        return self.c(WORKLOADS / "gpu_steps.c", *linking(self.device_work(device)))
+
+    def nek_like(self, mpi, device="doubles"):
+        in_c = self.mpi(mpi, "nek_like_gs.c", "-c", *NVIDIA_HEADERS)
+        return self.mpi(mpi, "nek_like.f", in_c, *linking(self.device_work(device)), "-ldl")
+
     def replay(self):
         return self._double("replay", "replay.cpp", *linking(self.libcuda()))
 
@@ -74,7 +93,11 @@ class Builder:
         return self._double("libdevice_work.so", "device_work.cpp", *linking(self.libcuda()))
 
     def environment_for(self, device):
-        return {} if device == "gpu" else {"LD_LIBRARY_PATH": str(self.libcupti().parent)}
+        return (
+            {}
+            if device == "gpu"
+            else {"LD_LIBRARY_PATH": f"{self.libcupti().parent}:{self.libcuda().parent}"}
+        )
 
 
 def linking(library):

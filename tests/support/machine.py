@@ -30,6 +30,14 @@ def require_gpu():
         pytest.skip("needs an NVIDIA GPU")
 
 
+def require_namespaces():
+    """Give the words that run a command with mounts of its own."""
+    private = (require("unshare", "util-linux"), "--map-root-user", "--mount")
+    if subprocess.run([*private, "true"], check=False).returncode:
+        pytest.skip("needs user namespaces")
+    return private
+
+
 def output_of(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"

@@ -13,6 +13,7 @@ from support.machine import MPIPROF
 
 from mpiprof.aggregator.finishing import open_report
 from mpiprof.analysis.summary import analyse
+from mpiprof.store.manifest import Filters
 from mpiprof.views.json_report import write_json
 
 _TEST_ENVIRONMENT = {
@@ -26,7 +27,10 @@ _TEST_ENVIRONMENT = {
 
 
 def environment(extra=None):
-    return {**os.environ, **_TEST_ENVIRONMENT, **(extra or {})}
+    outside_slurm = {
+        name: value for name, value in os.environ.items() if not name.startswith("SLURM_")
+    }
+    return {**outside_slurm, **_TEST_ENVIRONMENT, **(extra or {})}
 
 
 def run(*command, cwd, env=None, input="", **options):
@@ -74,6 +78,14 @@ def started(*arguments, cwd, env=None):
             job.terminate()
 
 
+def checks_in(done):
+    """Give the checks that `doctor --format json` printed, by name."""
+    assert done.stdout, done.stderr
+    printed = json.loads(done.stdout)
+    assert done.returncode == (0 if printed["ready"] else 1)
+    return {check["name"]: check for check in printed["checks"]}
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not (result := condition()):
@@ -83,14 +95,18 @@ def eventually(condition):
 
 
 class Profile:
-    def __init__(self, path, stdout="", stderr=""):
+    def __init__(self, path, stdout="", stderr="", filters=None):
         self.path, self.stdout, self.stderr = path, stdout, stderr
+        self._filters = filters
+
+    def filtered(self, **filters):
+        return Profile(self.path, filters=Filters(**filters))
 
     @cached_property
     def json(self):
         text = io.StringIO()
         with open_report(self.path) as report:
-            write_json(analyse(report), text)
+            write_json(analyse(report, self._filters), text)
         return json.loads(text.getvalue())
 
     def sql(self, query):

@@ -6,6 +6,7 @@ import struct
 from collections import defaultdict
 
 from support.machine import TESTS
+from support.profiling import profile
 
 _WORK = ("kernel", "memcpy", "memset")
 _DRIVER_DOMAIN = "1"
@@ -79,6 +80,15 @@ class Recording:
     def _table(self, name):
         with gzip.open(self._folder / f"{name}.tsv.gz", "rt") as file:
             return list(csv.DictReader(file, delimiter="\t"))
+
+
+def replay(build, name, folder, *options, major=13):
+    script = Recording(name).write_script(folder / "script")
+    doubles = {
+        "LD_LIBRARY_PATH": str(build.libcupti(major).parent),
+        "CUDA_DOUBLE_DRIVER": {12: "12090", 13: "13000"}[major],
+    }
+    return profile(*options, build.replay(), script, cwd=folder, env=doubles)
 
 
 def _parse(row):

@@ -81,6 +81,7 @@ def test_with_many_findings_it_still_fits_and_names_them_all_first(tmp_path, mon
         "totals_lost": 1,
         "cuda_state": "tracing",
         "recorded": False,
+        "missed_because": "no_room",
     }
     rows = [*job(4000), rank_row(4000, end="signaled", signal=11), rank_row(4001, data="missing")]
     rows += [("processes", {"rank": rank} | troubled) for rank in range(0, 4000, 3)]

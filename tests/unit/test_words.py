@@ -3,7 +3,7 @@
 import pytest
 
 from mpiprof.analysis.wording import name_ranks, name_signal
-from mpiprof.cli.sizes import parse_size
+from mpiprof.cli.values import parse_size
 from mpiprof.rank_agent.identity import rank_and_size
 from mpiprof.views import units
 

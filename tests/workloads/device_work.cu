@@ -6,6 +6,9 @@
 
 #include "device_work.h"
 
+// Declared here, since its header comes in a package of its own.
+extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+
 namespace {
 
 cudaStream_t streams[2];
@@ -61,4 +64,5 @@ void device_migrate_both_ways() {
 }
 
 void device_synchronize() { check(cudaDeviceSynchronize()); }
+void device_capture(int on) { check(on ? cudaProfilerStart() : cudaProfilerStop()); }
 void device_reset() { check(cudaDeviceReset()); }

@@ -13,6 +13,7 @@ void device_axhelm(int stream, long microseconds);
 void device_copy_to_host(void);
 void device_migrate_both_ways(void);
 void device_synchronize(void);
+void device_capture(int on);
 void device_reset(void);
 
 #ifdef __cplusplus

@@ -1,4 +1,5 @@
 /* Does what its arguments say, in order: gpu_steps start launch:3 sync ... */
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <signal.h>
@@ -15,10 +16,21 @@ static void* launch_one(void* unused) {
   return unused;
 }
 
+static void give(void** buffer, size_t* size, size_t* most) { *buffer = calloc(*size = 1 << 20, 1), *most = 0; }
+static void ignore(void) {}
+
+/* As torch.profiler does: unless someone has subscribed, it takes the activity buffers. */
+static void start_own_profiler(void) {
+  void *cupti = dlopen("libcupti.so.13", RTLD_NOW), *subscriber;
+  int (*subscribe)(void*, void*, void*) = dlsym(cupti, "cuptiSubscribe");
+  int (*take_buffers)(void*, void*) = dlsym(cupti, "cuptiActivityRegisterCallbacks");
+  puts(subscribe(&subscriber, ignore, NULL) || take_buffers(give, ignore) ? "refused" : "profiling");
+}
+
 int main(int argc, char** argv) {
   nvtxRangeId_t started = 0;
   for (int at = 1; at < argc; ++at) {
-    const char* step = strtok(argv[at], ":");
+    const char* step = strtok(strdup(argv[at]), ":");
     const char* value = strtok(NULL, "");
     const long number = value ? atol(value) : 0;
     if (!strcmp(step, "start")) device_start();
@@ -32,6 +44,9 @@ int main(int argc, char** argv) {
     else if (!strcmp(step, "pop")) nvtxRangePop();
     else if (!strcmp(step, "begin")) started = nvtxRangeStartA(value);
     else if (!strcmp(step, "end")) nvtxRangeEnd(started);
+    else if (!strcmp(step, "capture")) device_capture(number);
+    else if (!strcmp(step, "profiler")) start_own_profiler();
+    else if (!strcmp(step, "_exit")) _exit(0);
     else if (!strcmp(step, "sleep")) usleep(1000 * number);
     else if (!strcmp(step, "kill")) raise(SIGKILL);
     else if (!strcmp(step, "fork")) fork() ? (void)wait(NULL) : exit(0);

@@ -23,6 +23,7 @@ class ChunkIndex:
     def __init__(self, directory: ReportDirectory, run: str) -> None:
         self.damage: list[str] = []
         self._root = directory.path
+        self._journal = directory.journal
         self._places: dict[str, dict[int, _Place]] = defaultdict(dict)
         for path in directory.chunk_files():
             try:
@@ -33,6 +34,10 @@ class ChunkIndex:
     @property
     def sources(self) -> list[str]:
         return sorted(self._places)
+
+    def was_spooled(self, source: str) -> bool:
+        """Whether none of its chunks reached the aggregator."""
+        return all(place.path != self._journal for place in self._places[source].values())
 
     def chunks_of(self, source: str) -> Iterator[chunks.Chunk]:
         places = (place for _, place in sorted(self._places[source].items()))

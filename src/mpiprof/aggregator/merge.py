@@ -9,9 +9,10 @@ from pathlib import Path
 from mpiprof.aggregator.chunk_index import ChunkIndex
 from mpiprof.aggregator.event_columns import EventDecoder
 from mpiprof.aggregator.kernel_names import KernelName, name_kernel
+from mpiprof.aggregator.rank_rows import missed_process_rows, rank_row
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.aggregator.total_rows import PlacedProcess, process_row, total_rows
-from mpiprof.protocol import records
+from mpiprof.protocol import rank_list, records
 from mpiprof.protocol.chunks import ProtocolError
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
@@ -83,19 +84,29 @@ class _Merge:
 
     def _add_rank(self, rank: int, source: str, state: RankState) -> None:
         offset_ns = self._clock_offset_ns(source, state)
-        self._ranks[rank] = _rank_row(rank, state, offset_ns)
+        wanted = self._manifest.limits.ranks
+        traced = not wanted or rank_list.holds(wanted, rank)
+        self._ranks[rank] = rank_row(rank, state, offset_ns, self._manifest.program) | {
+            "traced": traced,
+            "spooled": self._index.was_spooled(source),
+        }
         by_pid = sorted(state.processes.items(), key=lambda entry: entry[1].pid)
         processes = {
             segment: PlacedProcess(
-                process,
-                rank,
-                number,
-                offset_ns,
-                min(process.ended_ns or state.end_ns, state.end_ns),
+                state=process,
+                rank=rank,
+                process=number,
+                clock_offset_ns=offset_ns,
+                end_ns=min(process.ended_ns or state.end_ns, state.end_ns),
+                traced=traced,
+                truncated=state.truncated_ns is not None,
             )
             for number, (segment, process) in enumerate(by_pid)
+            if not process.is_idle_daemon
         }
-        events_stored = self._add_events(source, processes)
+        for row in missed_process_rows(rank, state):
+            self._writer.add_row("processes", row)
+        events_stored = self._add_events(source, processes) if traced else Counter()
         for segment, placed in processes.items():
             self._writer.add_row("processes", process_row(placed, events_stored[segment]))
             for table, row in total_rows(placed):
@@ -109,40 +120,10 @@ class _Merge:
         for chunk in self._index.chunks_of(source):
             with self._noting_damage(source):
                 for batch in chunk.events():
+                    # An idle daemon's, or a process's whose totals are lost too, as a finding says.
                     if batch.segment not in decoders:
-                        raise ProtocolError("it has events of an unknown process")
+                        continue
                     table, columns = decoders[batch.segment].decode(batch)
                     self._writer.add_columns(table, batch.events, columns)
                     stored[batch.segment] += batch.events
         return stored
-
-
-def _rank_row(rank: int, state: RankState, offset_ns: int) -> Row:
-    keeper, identity, processes = state.keeper, state.identity, state.process_cells
-    start_ns = keeper.start_ns if keeper else processes[0].start_ns if processes else state.end_ns
-    row: Row = {
-        "rank": rank,
-        "host": identity and identity.host,
-        "launcher_size": identity and identity.size,
-        "host_has_gpu": identity and identity.has_gpu,
-        "data": "final" if state.final else "snapshot",
-        "start_ns": start_ns + offset_ns,
-        "end_ns": state.end_ns + offset_ns,
-        "end": "lost",
-    }
-    if keeper and keeper.outside_signal:
-        row["outside_signal"] = keeper.outside_signal
-        row["outside_signal_ns"] = keeper.outside_signal_ns + offset_ns
-    if keeper and keeper.end_ns:
-        # Decoded here, since the os module cannot do it on Windows.
-        signal, exit_code = keeper.wait_status & 0x7F, keeper.wait_status >> 8
-        row |= (
-            {"end": "signaled", "signal": signal}
-            if signal
-            else {"end": "exited", "exit_code": exit_code}
-        )
-    # Under most launchers no keeper lives to see the exit that MPI_Abort causes.
-    if aborted := next((process for process in processes if process.abort_ns), None):
-        row |= {"end": "exited", "exit_code": aborted.abort_code, "signal": None}
-        row["abort_ns"] = aborted.abort_ns + offset_ns
-    return row

@@ -7,7 +7,14 @@ from functools import cached_property
 from typing import TypeVar
 
 from mpiprof.protocol import layout, records
-from mpiprof.protocol.chunks import Identity, ProcessUpdate, ProtocolError, State
+from mpiprof.protocol.chunks import (
+    Binding,
+    Identity,
+    MissedProcess,
+    ProcessUpdate,
+    ProtocolError,
+    State,
+)
 from mpiprof.protocol.layout import KeeperStatus
 
 Cell = TypeVar("Cell", bound=ctypes.Structure)
@@ -17,6 +24,7 @@ Cell = TypeVar("Cell", bound=ctypes.Structure)
 class ProcessState:
     pid: int
     ended_ns: int | None = None  # When the last update was taken, once it has come.
+    left_running: bool = False
     _strings: bytearray = field(default_factory=bytearray)
     _cells: bytearray = field(default_factory=bytearray)
 
@@ -26,6 +34,13 @@ class ProcessState:
             _write_at(self._cells, offset, cells)
         if update.last:
             self.ended_ns = taken_ns
+            self.left_running = update.left_running
+
+    @property
+    def is_idle_daemon(self) -> bool:
+        """A process that a wrapper left behind, and that did none of the job's work."""
+        work = (records.SiteCell, records.KernelCell, records.CopyCell, records.RangeCell)
+        return self.left_running and not any(self._ids_by_kind[kind] for kind in work)
 
     def words(self, string: int) -> list[str]:
         """Give the parts of a string that NULs separate, as in a command line."""
@@ -62,6 +77,10 @@ class RankState:
     saw_last_chunk: bool = False
     processes_ended: int = 0
     processes: dict[str, ProcessState] = field(default_factory=dict)  # By segment name.
+    missed: dict[int, MissedProcess] = field(default_factory=dict)
+    programs: set[bytes] = field(default_factory=set)
+    binding: Binding | None = None
+    truncated_ns: int | None = None
 
     def apply(self, state: State) -> None:
         self.taken_ns = state.taken_ns
@@ -70,6 +89,11 @@ class RankState:
         self.identity = state.identity or self.identity
         if len(state.keeper) == ctypes.sizeof(KeeperStatus):
             self.keeper = KeeperStatus.from_buffer_copy(state.keeper)
+        if notes := state.notes:  # They add up: one who salvages lacks the agent's.
+            self.missed |= {process.pid: process for process in notes.missed}
+            self.programs.update(notes.programs)
+            self.binding = notes.binding
+            self.truncated_ns = self.truncated_ns or notes.truncated_ns
         for update in state.processes:
             process = self.processes.setdefault(update.segment, ProcessState(update.pid))
             process.apply(update, state.taken_ns)

@@ -19,6 +19,8 @@ class PlacedProcess:
     process: int
     clock_offset_ns: int
     end_ns: int  # On its own clock.
+    traced: bool
+    truncated: bool
 
     def row(self, **columns: object) -> Row:
         return {"rank": self.rank, "process": self.process, **columns}
@@ -31,11 +33,13 @@ def process_row(placed: PlacedProcess, events_stored: int) -> Row:
     state = placed.state
     process = state.only(records.ProcessCell)
     if process is None:
-        return placed.row(pid=state.pid, recorded=False, events=0, events_dropped=0, totals_lost=0)
+        return placed.row(pid=state.pid, recorded=False, missed_because="damage")
 
     threads = state.cells(records.ThreadCell).values()
     # While a process runs, the events that it has made and we lack may just be on their way.
-    if state.ended_ns is None:
+    if not placed.traced:
+        dropped = 0
+    elif state.ended_ns is None or placed.truncated:
         dropped = sum(thread.events_dropped for thread in threads)
     else:
         dropped = max(0, sum(thread.events for thread in threads) - events_stored)
@@ -44,6 +48,7 @@ def process_row(placed: PlacedProcess, events_stored: int) -> Row:
         parent_pid=process.parent_pid,
         command=shlex.join(state.words(process.command)),
         recorded=True,
+        cpus=placed.optional_text(process.cpus),
         start_ns=process.start_ns + placed.clock_offset_ns,
         events=events_stored,
         events_dropped=dropped,
@@ -53,8 +58,14 @@ def process_row(placed: PlacedProcess, events_stored: int) -> Row:
         world_size=process.world_size or None,
     )
     if cuda := state.only(records.CudaCell):
+        cuda_state = records.CUDA_STATES[cuda.state]
         row |= {
-            "cuda_state": records.CUDA_STATES[cuda.state],
+            "cuda_state": "flushed"
+            if cuda_state == "tracing" and not cuda.buffers_out
+            else cuda_state,
+            "first_capture_ns": cuda.first_capture_ns + placed.clock_offset_ns
+            if cuda.first_capture_ns
+            else None,
             "cuda_error": placed.optional_text(cuda.error),
             "unified_memory_error": placed.optional_text(cuda.unified_memory_error),
             "driver_version": cuda.driver_version or None,
@@ -111,7 +122,7 @@ def _mpi_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 ),
             )
     for polls in state.cells(records.OpenPollsCell).values():
-        if polls.run.site in sites:
+        if polls.run.site in sites and placed.traced:
             yield (
                 "mpi_polls",
                 at_site(
@@ -192,6 +203,8 @@ def _nvtx_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
         mpi_ns = sum(thread.mpi_ns for thread in covered) - cell.mpi_ns_at_start
         duration_ns = max(0, placed.end_ns - cell.start_ns)
         yield "nvtx_totals", named(cell, count=1, total_ns=duration_ns, mpi_ns=mpi_ns)
+        if not placed.traced:
+            continue
         yield (
             "nvtx_ranges",
             named(
@@ -200,6 +213,7 @@ def _nvtx_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 start_ns=cell.start_ns + placed.clock_offset_ns,
                 duration_ns=duration_ns,
                 mpi_ns=mpi_ns,
+                depth=cell.depth,
                 ended=False,
             ),
         )

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from mpiprof.analysis.findings import Finding, find_all
 from mpiprof.analysis.outcome import Status, find_outcome
+from mpiprof.analysis.selection.parsed import Selection
 from mpiprof.analysis.sql_views import define_views
+from mpiprof.store.manifest import Filters
 from mpiprof.store.report import Report
 
 _TOP = 5
@@ -43,6 +45,11 @@ SELECT rank, mangled AS key, coalesce(label, '') AS name, launches AS count, NUL
     total_ns
 FROM kernels
 """
+_SELECTED = """
+SELECT rank, mangled AS key, label AS name, selected AS count, NULL::BIGINT AS bytes,
+    selected_ns AS total_ns
+FROM kernels WHERE selected > 0
+"""
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,7 @@ class Analysis:
 
     report: Report
     run: Run
+    filters: Filters
     findings: list[Finding]
 
 
@@ -86,18 +94,22 @@ class Summary:
     time: dict[str, Spread]  # wall, mpi, gpu and other, each where it was measured.
     mpi: list[Spread]
     kernels: list[Spread]
+    only_selected: bool  # Whether `kernels` holds just the launches that the filters selected.
+    processes: int
 
     def share_of_wall(self, spread: Spread) -> float:
         wall = self.time.get("wall")
         return spread.mean_ns / wall.mean_ns if wall and wall.mean_ns else 0.0
 
 
-def analyse(report: Report) -> Analysis:
-    define_views(report)
+def analyse(report: Report, filters: Filters | None = None) -> Analysis:
+    """With no filters, the run's own apply."""
+    selection = Selection.parse(filters or report.manifest.filters)
+    define_views(report, selection)
     outcome = find_outcome(report)
     command = shlex.join(report.manifest.command)
     run = Run(command, outcome.status, outcome.exit_code, **report.rows(_RUN)[0])
-    return Analysis(report, run, find_all(report, outcome))
+    return Analysis(report, run, selection.filters, find_all(report, outcome, selection))
 
 
 def summarise(analysis: Analysis) -> Summary:
@@ -106,4 +118,9 @@ def summarise(analysis: Analysis) -> Summary:
         return [Spread(**row) for row in analysis.report.rows(query)]
 
     time = {spread.name: spread for spread in spreads(_TIME)}
-    return Summary(analysis.run, analysis.findings, time, spreads(_MPI), spreads(_KERNELS))
+    selected = spreads(_SELECTED) if analysis.filters.given else []
+    (processes,) = analysis.report.values("SELECT count(DISTINCT (rank, pid)) FROM processes")
+    kernels = selected or spreads(_KERNELS)
+    return Summary(
+        analysis.run, analysis.findings, time, spreads(_MPI), kernels, bool(selected), processes
+    )

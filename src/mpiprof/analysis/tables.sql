@@ -1,5 +1,9 @@
 -- One view for each table of the JSON report. A value that was not measured is null.
 
+CREATE VIEW gpu_unseen AS
+SELECT rank FROM stored.processes WHERE cuda_state IN ('unavailable', 'conflict')
+UNION SELECT rank FROM stored.ranks WHERE getvariable('no_gpu');
+
 CREATE VIEW mpi AS
 SELECT rank, function, sum(calls)::BIGINT AS calls, sum(bytes_sent)::BIGINT AS bytes_sent,
     sum(total_ns)::BIGINT AS total_ns
@@ -35,12 +39,13 @@ WITH totals AS (
         PARTITION BY rank, kernel
         ORDER BY sum(duration_ns) DESC NULLS LAST, grid, block, dynamic_shared_bytes) = 1
 )
-SELECT rank, name, demangled, mangled, label, routine, line, launches, launches AS selected,
+SELECT rank, name, demangled, mangled, label, routine, line, launches, selected, selected_ns,
     untimed, total_ns, grid, block, registers, static_shared_bytes, dynamic_shared_bytes,
     NULL::DOUBLE AS sm_percent, NULL::DOUBLE AS memory_percent,
     {'fp64': NULL::BIGINT, 'fp32': NULL::BIGINT, 'fp16': NULL::BIGINT} AS flops,
     NULL::BIGINT AS dram_bytes, NULL::VARCHAR AS bound
 FROM totals LEFT JOIN stored.kernel_names USING (kernel) LEFT JOIN shapes USING (rank, kernel)
+    LEFT JOIN selection USING (rank, kernel)
 ORDER BY rank, total_ns DESC, mangled;
 
 CREATE VIEW copies AS
@@ -60,8 +65,7 @@ WITH totals AS (
         sum(mpi_ns)::BIGINT AS mpi_ns
     FROM stored.nvtx_totals GROUP BY rank, name, domain
 ), untraced AS (
-    SELECT DISTINCT rank, true AS untraced FROM stored.processes
-    WHERE cuda_state IN ('unavailable', 'conflict')
+    SELECT rank, true AS untraced FROM (FROM gpu_unseen UNION FROM partly_traced)
 )
 SELECT rank, name, nullif(domain, '') AS domain, count, total_ns,
     CASE WHEN untraced IS NULL THEN coalesce(gpu_ns, 0) END AS gpu_ns, mpi_ns
@@ -69,7 +73,7 @@ FROM totals LEFT JOIN nvtx_gpu_time USING (rank, name, domain) LEFT JOIN untrace
 ORDER BY rank, total_ns DESC, name, domain;
 
 CREATE VIEW processes AS
-SELECT rank, pid, command, recorded FROM stored.processes
+SELECT rank, pid, parent_pid, command, recorded FROM stored.processes
 ORDER BY rank, process;
 
 CREATE VIEW ranks AS
@@ -82,14 +86,14 @@ WITH mpi_time AS (
           FROM stored.open_calls AS calls JOIN stored.ranks USING (rank))
     GROUP BY rank
 ), gpu_tracing AS (
-    SELECT rank, bool_and(cuda_state IN ('unavailable', 'conflict')) AS untraced
-    FROM stored.processes GROUP BY rank
-), used AS (
-    SELECT rank, process, device FROM stored.kernel_totals
-    UNION SELECT rank, process, device FROM stored.copy_totals
-), gpus AS (
+    SELECT rank, true AS untraced FROM gpu_unseen ANTI JOIN gpu_totals USING (rank)
+), own_cpus AS (
+    -- A wrapper script may have bound the application more tightly than the launcher did.
+    SELECT rank, first(cpus ORDER BY mpi_state IS NULL, start_ns) AS own_cpus
+    FROM stored.processes WHERE recorded GROUP BY rank
+), own_gpus AS (
     SELECT rank, list_sort(list(DISTINCT {'uuid': uuid, 'name': name})) AS gpus
-    FROM stored.devices SEMI JOIN used USING (rank, process, device) GROUP BY rank
+    FROM used_devices GROUP BY rank
 ), open_calls AS (
     SELECT rank, list({'function': function, 'peer': peer, 'tag': tag, 'communicator': communicator}
                       ORDER BY process, thread) AS open_calls
@@ -101,11 +105,28 @@ WITH mpi_time AS (
     FROM stored.ranks LEFT JOIN mpi_time USING (rank) LEFT JOIN gpu_time USING (rank)
         LEFT JOIN gpu_tracing USING (rank)
 )
-SELECT rank, host, "end", exit_code, signal, wall_ns, mpi_ns,
+SELECT rank, host, coalesce(own_cpus, cpus) AS cpus, "end", exit_code, signal, wall_ns, mpi_ns,
     CASE WHEN untraced IS NOT true THEN busy_ns END AS gpu_ns,
     CASE WHEN data != 'missing'
          THEN greatest(0, wall_ns - mpi_ns - busy_ns + overlap_ns) END AS other_ns,
     NULL::BIGINT AS wait_ns, NULL::BIGINT AS caused_wait_ns, clock_error_ns,
     coalesce(gpus, []) AS gpus, coalesce(open_calls, []) AS open_calls
-FROM timed LEFT JOIN gpus USING (rank) LEFT JOIN open_calls USING (rank)
+FROM timed LEFT JOIN own_gpus USING (rank) LEFT JOIN open_calls USING (rank)
+    LEFT JOIN own_cpus USING (rank)
 ORDER BY rank;
+
+CREATE VIEW gpus AS
+WITH offered AS (
+    SELECT rank, uuid, name FROM stored.devices
+    UNION SELECT rank, unnest(offered_gpus), NULL FROM stored.ranks
+), known AS (
+    SELECT uuid, min(name) AS name, min(host) AS host, max(end_ns) - min(start_ns) AS wall_ns
+    FROM offered JOIN stored.ranks USING (rank) GROUP BY uuid
+), users AS (
+    SELECT uuid, list_sort(list(DISTINCT rank)) AS ranks FROM used_devices GROUP BY uuid
+)
+SELECT host, uuid, name, coalesce(users.ranks, []) AS ranks,
+    least(coalesce(device_time.busy_ns, 0), wall_ns) AS busy_ns,
+    greatest(wall_ns - coalesce(device_time.busy_ns, 0), 0) AS idle_ns
+FROM known LEFT JOIN users USING (uuid) LEFT JOIN device_time USING (uuid)
+ORDER BY host, users.ranks, uuid;

@@ -1,7 +1,8 @@
 """The phrases that findings are made of."""
 
 from collections.abc import Iterable
-from itertools import groupby
+
+from mpiprof.protocol import rank_list
 
 _MOST_RANGES = 4
 # Linux's, wherever the report is read.
@@ -13,17 +14,23 @@ _SIGNALS = (
 
 def name_ranks(ranks: Iterable[int]) -> str:
     """Give "rank 2" or "ranks 0, 4-7", in a few words however many there are."""
-    ordered = sorted(set(ranks))
-    runs = [
-        [rank for _, rank in run]
-        for _, run in groupby(enumerate(ordered), key=lambda entry: entry[1] - entry[0])
-    ]
-    shown = ", ".join(
-        f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_MOST_RANGES]
-    )
-    if more := sum(map(len, runs[_MOST_RANGES:])):
+    spans = rank_list.spans_of(ranks)
+    shown = ", ".join(map(rank_list.write, spans[:_MOST_RANGES]))
+    if more := sum(map(len, spans[_MOST_RANGES:])):
         shown += f" and {more:,} more"
-    return f"rank {shown}" if len(ordered) == 1 else f"ranks {shown}"
+    return f"rank {shown}" if sum(map(len, spans)) == 1 else f"ranks {shown}"
+
+
+def brief(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def cuda_release(driver_version: int) -> str:
+    return f"{driver_version // 1000}.{driver_version % 1000 // 10}"
+
+
+def seconds(nanoseconds: int) -> str:
+    return f"{nanoseconds / 1e9:.{2 if nanoseconds < 10**10 else 0}f} s"
 
 
 def name_signal(number: int) -> str:
@@ -32,4 +39,6 @@ def name_signal(number: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+    return f"{number:,} {noun}" + (
+        "" if number == 1 else "es" if noun.endswith(("ch", "ss")) else "s"
+    )

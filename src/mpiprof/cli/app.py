@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from mpiprof.cli.doctor import doctor
+from mpiprof.cli.pasted_flags import advice_for
 from mpiprof.cli.report import report
 from mpiprof.cli.run import run
 from mpiprof.errors import UsageError
@@ -14,6 +16,7 @@ app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 # mpiprof's options end at the first word that is not one.
 app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(report)
+app.command(context_settings={"allow_interspersed_args": False})(doctor)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,6 +45,7 @@ def main() -> None:
     except UsageError as error:
         sentence = str(error)
     except typer.TyperException as error:
-        sentence = f"{error.format_message().rstrip('.')}: see --help."
+        advice = advice_for(sys.argv[1:], getattr(error, "option_name", None))
+        sentence = advice or f"{error.format_message().rstrip('.')}: see --help."
     print(f"mpiprof: {printable(sentence)}", file=sys.stderr)
     sys.exit(2)

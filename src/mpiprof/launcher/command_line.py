@@ -7,6 +7,8 @@ from pathlib import Path
 
 from mpiprof.launcher.installation import Installation
 from mpiprof.protocol import layout
+from mpiprof.rank_agent.settings import AgentSettings
+from mpiprof.store.manifest import Limits
 
 # Launchers drop an empty word and split the line at a colon, and Open MPI takes its own options
 # from anywhere in it.
@@ -15,31 +17,43 @@ _NEEDS_SHIELD = re.compile(r"|:|%.*|--?(\w*mca|am|tune|app|help|h|version|V)|--"
 
 @dataclass(frozen=True)
 class RankSettings:
-    run: str
-    endpoint: str
-    spool: Path
+    agent: AgentSettings
+    limits: Limits
     buffer_bytes: int
+    gpu_bind: str | None
 
 
 def command_line(
     launcher: list[str], installation: Installation, settings: RankSettings, application: list[str]
 ) -> list[str]:
-    return [
-        *launcher,
-        str(installation.keeper),
-        settings.run,
-        str(installation.library),
-        f"{layout.BUFFER_BYTES_VARIABLE}={settings.buffer_bytes}",
-        f"{layout.CUPTI_PATH_VARIABLE}={_joined(installation.cupti_folders)}",
-        "--agent",
+    helper = [
         str(installation.python),
         "-IS",
         str(installation.agent_script),
         _joined(installation.agent_import_path),
-        settings.run,
-        settings.endpoint,
-        str(settings.spool),
-        "launcher" if launcher else "alone",
+    ]
+    # Each is always given, so that a run inside another's rank inherits none.
+    variables = {
+        layout.BUFFER_BYTES_VARIABLE: settings.buffer_bytes,
+        layout.CUPTI_PATH_VARIABLE: _joined(installation.cupti_folders),
+        layout.DELAY_VARIABLE: settings.limits.delay_ns,
+        layout.DURATION_VARIABLE: settings.limits.duration_ns,
+        layout.CAPTURE_RANGE_VARIABLE: int(settings.limits.capture_range),
+        layout.ONLY_PROCESS_VARIABLE: int(settings.limits.application_only),
+        layout.NO_GPU_VARIABLE: int(not settings.agent.traces_gpu),
+    }
+    return [
+        *launcher,
+        str(installation.keeper),
+        settings.agent.run,
+        str(installation.library),
+        *(f"{name}={value}" for name, value in variables.items()),
+        "--gpu-chooser",
+        *([*helper, "choose-gpu", settings.gpu_bind] if settings.gpu_bind else []),
+        "--agent",
+        *helper,
+        "agent",
+        *settings.agent.as_arguments(),
         "--application",
         *(f"%{word}" if _NEEDS_SHIELD.fullmatch(word) else word for word in application),
     ]

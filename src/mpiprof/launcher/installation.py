@@ -10,6 +10,7 @@ from pathlib import Path
 from mpiprof.errors import UsageError
 
 _AGENT_IMPORTS = ("mpiprof", "zmq", "msgpack", "zstandard")
+_GPU_CHOOSER_IMPORTS = ("cuda.bindings", "cuda.pathfinder")
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDATOOLKIT_HOME")
 _IN_TOOLKIT = ("lib64", "lib", "extras/CUPTI/lib64")
 _IN_SITE_PACKAGES = ("nvidia/cu13/lib", "nvidia/cuda_cupti/lib")
@@ -25,7 +26,7 @@ class Installation:
     cupti_folders: list[Path]  # The driver's version, which only a rank knows, picks among them.
 
 
-def find_installation() -> Installation:
+def find_installation(*, binds_gpus: bool = False) -> Installation:
     # An editable install keeps the built files apart from the source.
     folders = (Path(folder) / "_native" for folder in sys.modules["mpiprof"].__path__)
     native = next((folder for folder in folders if (folder / "mpiprof-keeper").exists()), None)
@@ -34,13 +35,15 @@ def find_installation() -> Installation:
             "This mpiprof has no native library, so it can only read reports: "
             "to profile, install it on Linux with a C++ compiler."
         )
-    packages = {name: _package_folder(name) for name in _AGENT_IMPORTS}
+    imports = _AGENT_IMPORTS + (_GPU_CHOOSER_IMPORTS if binds_gpus else ())
+    packages = {name: _package_folder(name) for name in imports}
+    roots = (folder.parents[name.count(".")] for name, folder in packages.items())
     return Installation(
         keeper=native / "mpiprof-keeper",
         library=native / "libmpiprof.so",
         python=Path(sys.executable),
         agent_script=packages["mpiprof"] / "rank_agent" / "start.py",
-        agent_import_path=list(dict.fromkeys(folder.parent for folder in packages.values())),
+        agent_import_path=list(dict.fromkeys(roots)),
         cupti_folders=_cupti_folders(),
     )
 

@@ -7,9 +7,12 @@ import subprocess
 from collections.abc import Iterator
 
 from mpiprof.errors import UsageError
-from mpiprof.launcher.program import MpiFamily, Program
+from mpiprof.launcher.program import Program, behind_wrappers
+from mpiprof.mpi_family import MpiFamily
 
 _NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
+_INTERACTIVE_STEP = "4294967290"
+_SIGNS_IN_NAME = {MpiFamily.OPEN_MPI: ("orterun", "prterun"), MpiFamily.MPICH: ("hydra",)}
 _SIGNS_IN_VERSION = {
     MpiFamily.OPEN_MPI: (b"Open MPI", b"OpenRTE"),
     MpiFamily.MPICH: (b"HYDRA", b"Intel(R) MPI"),
@@ -21,7 +24,31 @@ def launcher_command(given: str | None, ranks: int | None, program: Program) -> 
     count = [] if ranks is None else ["-n", str(ranks)]
     if given is not None:
         return [*_parse(given), *count]
+    if in_slurm_allocation():
+        mpi = behind_wrappers(program).mpi
+        # Cray's MPICH uses the site's default plugin.
+        plugin = [f"--mpi={mpi[0].slurm_plugin}"] if mpi and "/cray/" not in str(mpi[1]) else []
+        return ["srun", *plugin, "--kill-on-bad-exit=1", *count]
     return [_detect(program), *count] if count else []
+
+
+def launchers_by_family(program: Program) -> dict[str, str]:
+    """Give the first launcher of each family, as far as the names of their files tell."""
+    named = (
+        (_family_by_name(launcher), launcher) for launcher in reversed(list(_candidates(program)))
+    )
+    return {family.value: launcher for family, launcher in named if family}
+
+
+def in_slurm_allocation() -> bool:
+    """A step's tasks are ranks already, unless the step is salloc's own shell."""
+    in_step = os.environ.get("SLURM_STEP_ID") not in (None, _INTERACTIVE_STEP)
+    return (
+        "SLURM_JOB_ID" in os.environ
+        and "SLURM_JOB_NODELIST" in os.environ
+        and not in_step
+        and bool(shutil.which("srun"))
+    )
 
 
 def _parse(given: str) -> list[str]:
@@ -41,21 +68,23 @@ def _parse(given: str) -> list[str]:
 
 
 def _detect(program: Program) -> str:
-    candidates = list(dict.fromkeys(_candidates(program)))
+    real = behind_wrappers(program)
+    candidates = list(dict.fromkeys([*_candidates(program), *_candidates(real)]))
     if not candidates:
         raise UsageError(
             "No launcher was found: put your MPI's mpiexec on PATH, or name one with --launcher."
         )
-    if program.mpi is None:
-        return candidates[0]
-    family, library = program.mpi
-    for candidate in candidates:
-        if _family_of(candidate) in (family, None):
-            return candidate
-    raise UsageError(
-        f"No launcher was found for {family.value}, whose {library} the program links: "
-        "put its mpiexec on PATH, or name one with --launcher."
-    )
+    if mpi := real.mpi:
+        family, library = mpi
+        for candidate in candidates:
+            if family_of(candidate) in (family, None):
+                return candidate
+        if real is program:  # A guess is no ground to refuse a job.
+            raise UsageError(
+                f"No launcher was found for {family.value}, whose {library} the program links: "
+                "put its mpiexec on PATH, or name one with --launcher."
+            )
+    return candidates[0]
 
 
 def _candidates(program: Program) -> Iterator[str]:
@@ -69,7 +98,17 @@ def _candidates(program: Program) -> Iterator[str]:
         yield from filter(None, (shutil.which(name, path=folder or os.curdir) for name in _NAMES))
 
 
-def _family_of(launcher: str) -> MpiFamily | None:
+def _family_by_name(launcher: str) -> MpiFamily | None:
+    name = os.path.basename(os.path.realpath(launcher))
+    return next(
+        (family for family, signs in _SIGNS_IN_NAME.items() if any(sign in name for sign in signs)),
+        None,
+    )
+
+
+def family_of(launcher: str) -> MpiFamily | None:
+    if family := _family_by_name(launcher):
+        return family
     try:
         version = subprocess.run(
             [launcher, "--version"],

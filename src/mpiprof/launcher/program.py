@@ -1,23 +1,25 @@
 """The program to profile: where it is, and what it links."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
+from itertools import islice
 from pathlib import Path
 
+from mpiprof import executables
 from mpiprof.errors import UsageError
+from mpiprof.mpi_family import MpiFamily
 
 _LAUNCHERS = re.compile(r"(srun|mpiexec|mpirun|orterun|prterun|aprun|jsrun)(\.\w+)?")
+_PROFILERS = ("ncu", "nsys", "nvprof", "nv-nsight-cu-cli")
+_MOST_GUESSES = 12
+_MOST_SCRIPT_BYTES = 64 << 10
+_NOT_FOUND = re.compile(r"^\s*(\S+) => not found", re.MULTILINE)
 _LINKED = re.compile(r"^\s*(\S+) => (/.*?) \(0x", re.MULTILINE)
-
-
-class MpiFamily(Enum):
-    OPEN_MPI = "Open MPI"
-    MPICH = "MPICH"
-
 
 _MPI_LIBRARIES = {
     MpiFamily.OPEN_MPI: re.compile(r"libmpi\.so\.(20|40|80)"),
@@ -30,6 +32,7 @@ class Program:
     command: list[str]
     path: Path
     libraries: dict[str, Path]
+    libraries_not_found: list[str]
 
     @property
     def mpi(self) -> tuple[MpiFamily, Path] | None:
@@ -38,6 +41,10 @@ class Program:
                 if pattern.fullmatch(name):
                     return family, path
         return None
+
+    @property
+    def contains_mpi(self) -> bool:
+        return executables.contains_mpi(str(self.path))
 
     @property
     def links_cuda(self) -> bool:
@@ -53,13 +60,43 @@ def find_program(command: list[str]) -> Program:
             f"{name} is a launcher: give it and its flags as --launcher '{name} ...', "
             "and the program after --."
         )
+    if Path(name).name in _PROFILERS:
+        raise UsageError(
+            f"mpiprof takes the place of {name}: leave it out, and keep its kernel filters."
+        )
     found = shutil.which(name)
     # Like mpiexec and srun, fall back on the working directory.
     if not found and (found := shutil.which(name, path=os.curdir)):
         name = found
     if not found:
         raise UsageError(_why_not(name))
-    return Program([name, *arguments], Path(found).absolute(), _libraries(found))
+    return _inspect([name, *arguments], found)
+
+
+def behind_wrappers(program: Program) -> Program:
+    """Guess at the real program: the first among the arguments, or in a script, that links MPI."""
+    if program.mpi:
+        return program
+    names = dict.fromkeys(filter(None, map(_find_executable, _words_of(program))))
+    guesses = (
+        _inspect([name], name) for name in islice(filter(executables.is_elf, names), _MOST_GUESSES)
+    )
+    return next((guess for guess in guesses if guess.mpi or guess.contains_mpi), program)
+
+
+def _words_of(program: Program) -> Iterator[str]:
+    yield from (word for argument in program.command[1:] for word in argument.split())
+    for script in filter(None, map(_find_executable, program.command)):
+        with contextlib.suppress(OSError), open(script, "rb") as file:
+            if not executables.is_elf(script):
+                text = os.fsdecode(file.read(_MOST_SCRIPT_BYTES))
+                unquoted = re.sub(r"(?m)^\s*#.*|[\"']", "", os.path.expandvars(text))
+                # A script most often ends with the program.
+                yield from reversed(re.findall(r"[\w./+-]+", unquoted))
+
+
+def _find_executable(word: str) -> str | None:
+    return shutil.which(word) or shutil.which(word, path=os.curdir)
 
 
 def _why_not(name: str) -> str:
@@ -72,14 +109,13 @@ def _why_not(name: str) -> str:
     return f"There is no program {name!r} on PATH or in this directory: check its name."
 
 
-def _libraries(program: str) -> dict[str, Path]:
-    """Give nothing for a script, a static program, or a machine with no ldd."""
-    if not shutil.which("ldd"):
-        return {}
-    listing = subprocess.run(
-        ["ldd", os.path.abspath(program)],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-    return {name: Path(path) for name, path in _LINKED.findall(os.fsdecode(listing.stdout))}
+def _inspect(command: list[str], found: str) -> Program:
+    """Find no libraries for a script, a static program, or on a machine with no ldd."""
+    path, listing = Path(found).absolute(), ""
+    if shutil.which("ldd") and executables.is_elf(found):
+        done = subprocess.run(
+            ["ldd", path], stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
+        listing = os.fsdecode(done.stdout)
+    libraries = {name: Path(library) for name, library in _LINKED.findall(listing)}
+    return Program(command, path, libraries, _NOT_FOUND.findall(listing))

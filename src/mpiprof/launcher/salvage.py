@@ -10,32 +10,33 @@ from mpiprof.protocol import layout
 from mpiprof.rank_agent.agent import remove_rank_directory
 from mpiprof.rank_agent.collector import Collector
 from mpiprof.rank_agent.identity import identify
+from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.spool import Spool
 
 _PATIENCE_S = 30.0
 
 
-def salvage(run: str, spool: Path) -> None:
+def salvage(settings: AgentSettings) -> None:
     """Wait for the agents that are still at work, and do the work of those that are gone."""
     deadline = time.monotonic() + _PATIENCE_S
     for parent in layout.DIRECTORY_PARENTS:
-        for directory in Path(parent).glob(layout.directory_prefix(run) + "*"):
+        for directory in Path(parent).glob(layout.directory_prefix(settings.run) + "*"):
             # It may vanish as its agent finishes. If the spool fails, the merge counts the loss.
             with contextlib.suppress(OSError):
-                _salvage_rank(run, directory, spool, deadline)
+                _salvage_rank(settings, directory, deadline)
 
 
-def _salvage_rank(run: str, directory: Path, spool: Path, deadline: float) -> None:
+def _salvage_rank(settings: AgentSettings, directory: Path, deadline: float) -> None:
     lock = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         # Another user can see the run's id, and could plant a directory with it.
         if os.fstat(lock).st_uid != os.getuid() or not _take_lock(lock, deadline):
             return
         try:
-            collector = Collector(run, str(directory), identify(None, None))
+            collector = Collector(settings, str(directory), identify(None, None))
             collector.look_for_processes()
             for chunk in collector.collect(last=True):
-                Spool(str(spool), collector.source).append([chunk.encode()])
+                Spool(settings.spool, collector.source).append([chunk.encode()])
         finally:
             remove_rank_directory(str(directory))
     finally:

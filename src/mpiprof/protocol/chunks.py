@@ -5,7 +5,7 @@ Each tuple is a msgpack array. A later version may append fields that have defau
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 import zstandard
@@ -30,6 +30,35 @@ class Identity(NamedTuple):
     clock: str  # Equal for ranks whose monotonic clocks are one and the same.
     wall_clock_offset_ns: int
     has_gpu: bool
+    cpus: str
+    visible_devices: str | None  # CUDA_VISIBLE_DEVICES, after any binding.
+
+
+class Binding(NamedTuple):
+    """What --gpu-bind did for a rank."""
+
+    chosen: str | None
+    offered: list[str]  # The UUIDs that it chose among.
+    error: str | None
+
+
+class MissedProcess(NamedTuple):
+    """A process that uses MPI or CUDA out of the library's sight."""
+
+    pid: int
+    command: bytes  # The arguments, each ended by a NUL.
+    uses: str | None
+    cause: str
+    left_running: bool = False
+
+
+class Notes(NamedTuple):
+    """What the agent has learnt from outside the application."""
+
+    missed: list[MissedProcess]
+    programs: list[bytes]  # The executables that ran: one may contain MPI itself.
+    binding: Binding | None
+    truncated_ns: int | None  # When --max-size was reached.
 
 
 class ProcessUpdate(NamedTuple):
@@ -41,6 +70,7 @@ class ProcessUpdate(NamedTuple):
     strings: bytes
     cells: list[tuple[int, bytes]]  # Runs of cells, each with its byte offset.
     last: bool
+    left_running: bool  # It outlived the application, as a daemon does.
 
 
 class State(NamedTuple):
@@ -50,6 +80,7 @@ class State(NamedTuple):
     processes: list[ProcessUpdate]
     last: bool
     processes_ended: int  # So far: a reader that has seen fewer end has lost a chunk.
+    notes: Notes | None  # If they have changed.
 
 
 class EventBatch(NamedTuple):
@@ -94,6 +125,7 @@ class Chunk(NamedTuple):
             return state._replace(
                 identity=Identity(*state.identity) if state.identity else None,
                 processes=[ProcessUpdate(*update) for update in state.processes],
+                notes=_notes(*state.notes) if state.notes else None,
             )
 
     def events(self) -> list[EventBatch]:
@@ -117,6 +149,14 @@ def decode(encoded: bytes) -> Chunk:
 
 def acknowledgement(sequence: int) -> bytes:
     return sequence.to_bytes(8, "little")
+
+
+def _notes(*fields: Any) -> Notes:
+    notes = Notes(*fields)
+    return notes._replace(
+        missed=[MissedProcess(*process) for process in notes.missed],
+        binding=Binding(*notes.binding) if notes.binding else None,
+    )
 
 
 def _expand(packed: bytes) -> bytes:

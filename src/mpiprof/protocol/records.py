@@ -27,6 +27,7 @@ class ProcessCell(Structure):
         ("world_size", c_int32),
         ("mpi_state", c_uint32),
         ("mpi_library", c_uint32),
+        ("cpus", c_uint32),
     )
 
 
@@ -94,6 +95,8 @@ class CudaCell(Structure):
         ("cupti_library", c_uint32),
         ("error", c_uint32),
         ("unified_memory_error", c_uint32),
+        ("buffers_out", c_uint32),
+        ("first_capture_ns", c_int64),
     )
 
 
@@ -162,6 +165,7 @@ class OpenRangeCell(Structure):
         ("mpi_ns_at_start", c_int64),
         ("name", c_uint32),
         ("domain", c_uint32),
+        ("depth", c_uint32),
         ("thread_cell", c_uint32),
     )
 
@@ -249,6 +253,8 @@ class RangeEvent(Structure):
         ("mpi_ns", c_int64),
         ("total", c_uint32),
         ("thread", c_int32),
+        ("depth", c_uint32),
+        ("padding", c_uint32),
     )
 
 

@@ -9,25 +9,30 @@ from mpiprof.protocol import layout
 from mpiprof.rank_agent.collector import Collector
 from mpiprof.rank_agent.identity import identify, rank_and_size
 from mpiprof.rank_agent.sender import Sender
+from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.spool import Spool
 
 _LOOK_EVERY_S = 0.05  # MPI_Abort waits 200 ms for us.
 _SEND_EVERY_S = 0.2
+_WATCH_EVERY_S = 0.15  # A missed process that lives 0.5 s must be seen.
 _PATIENCE_ON_ABORT_S = 0.08
 _PATIENCE_AT_END_S = 0.5
 _PATIENCE_FOR_DYING_S = 0.2
 
 
-def serve(run: str, endpoint: str, spool: str, *, alone: bool) -> None:
-    """With no launcher (`alone`), any rank variables in the environment are another job's."""
+def serve(settings: AgentSettings) -> None:
     directory = os.environ[layout.DIRECTORY_VARIABLE]
-    rank, size = (0, 1) if alone else rank_and_size(os.environ)
-    collector = Collector(run, directory, identify(rank, size))
-    sender = Sender(endpoint, Spool(spool, collector.source))
+    rank, size = (0, 1) if settings.alone else rank_and_size(os.environ)
+    collector = Collector(settings, directory, identify(rank, size))
+    sender = Sender(settings.endpoint, Spool(settings.spool, collector.source))
 
+    watch_at = 0.0
     send_at = 0.0
     pause = 0.0
     while not select.select([sys.stdin], [], [], pause)[0]:
+        if time.monotonic() >= watch_at:
+            watch_at = time.monotonic() + _WATCH_EVERY_S
+            collector.watcher.look()
         collector.look_for_processes()
         segments = collector.segments.values()
         aborting = [segment for segment in segments if segment.is_aborting()]
@@ -45,7 +50,8 @@ def serve(run: str, endpoint: str, spool: str, *, alone: bool) -> None:
         pause = 0.0 if busy else _LOOK_EVERY_S
 
     collector.look_for_processes()
-    _let_processes_die(collector)
+    if not collector.keeper_status().end_ns:
+        _let_processes_die(collector)
     for chunk in collector.collect(last=True):
         sender.send(chunk)
     sender.flush(_PATIENCE_AT_END_S)
@@ -53,7 +59,7 @@ def serve(run: str, endpoint: str, spool: str, *, alone: bool) -> None:
 
 
 def _let_processes_die(collector: Collector) -> None:
-    """A killed keeper takes the application with it, a moment later. A daemon is left behind."""
+    """A killed keeper takes the application with it, a moment later."""
     deadline = time.monotonic() + _PATIENCE_FOR_DYING_S
     while time.monotonic() < deadline and any(
         segment.has_writer() for segment in collector.segments.values()

@@ -1,14 +1,29 @@
 """Turning a rank's shared-memory directory into chunks."""
 
+import ctypes
 import os
+import sys
 import time
 from collections.abc import Iterator
 
 import msgpack
 
-from mpiprof.protocol import chunks, layout
-from mpiprof.protocol.chunks import Chunk, EventBatch, Identity, ProcessUpdate, State
+from mpiprof.protocol import chunks, layout, rank_list
+from mpiprof.protocol.chunks import (
+    Binding,
+    Chunk,
+    EventBatch,
+    Identity,
+    MissedProcess,
+    Notes,
+    ProcessUpdate,
+    State,
+)
+from mpiprof.protocol.layout import KeeperStatus
+from mpiprof.protocol.records import EVENTS
 from mpiprof.rank_agent.segment import Segment, pid_in
+from mpiprof.rank_agent.settings import AgentSettings
+from mpiprof.rank_agent.watcher import Watcher
 
 _EVENTS_A_CHUNK = 32_000
 _HEARTBEAT_NS = 1_000_000_000
@@ -16,41 +31,56 @@ _IDENTITY_FILE = "identity"
 
 
 class Collector:
-    def __init__(self, run: str, directory: str, identity: Identity) -> None:
+    def __init__(self, settings: AgentSettings, directory: str, identity: Identity) -> None:
         """Take the identity that an earlier collector left here, if there was one."""
-        self._run = run
+        self._run = settings.run
         self._directory = directory
-        self.identity = _settle_identity(os.path.join(directory, _IDENTITY_FILE), identity)
-        self.source = f"{self.identity.host}-{directory.rpartition('-')[2]}"
+        self._identity = _settle_identity(os.path.join(directory, _IDENTITY_FILE), identity)
+        self.source = f"{self._identity.host}-{directory.rpartition('-')[2]}"
         self.segments: dict[str, Segment] = {}
-        self._not_ready: list[str] = []
+        self.watcher = Watcher(self.keeper_status().pid, directory, traces_gpu=settings.traces_gpu)
+        self._unrecorded: list[str] = []
+        binding = self._read(layout.BINDING_FILE)
+        self._binding = Binding(*msgpack.unpackb(binding)) if binding else None
+        self._traced, self._room = _share_of_trace(settings, self._identity)
+        self._truncated_ns: int | None = None
         # From the clock, so that one who takes over from a dead agent goes on from higher numbers.
         self._sequence = time.monotonic_ns() // 1000
         self._keeper_sent = b""
+        self._notes_sent: Notes | None = None
         self._sent_ns = 0
         self._processes_ended = 0
 
+    def keeper_status(self) -> KeeperStatus:
+        written = self._read(layout.KEEPER_FILE)
+        return KeeperStatus.from_buffer_copy(written.ljust(ctypes.sizeof(KeeperStatus), b"\0"))
+
     def look_for_processes(self) -> None:
-        self._not_ready.clear()
+        self._unrecorded.clear()
         for name in os.listdir(self._directory):
-            if not name.startswith(layout.SEGMENT_PREFIX) or name in self.segments:
-                continue
-            if segment := Segment.open(self._directory, name):
-                self.segments[name] = segment
-            else:
-                self._not_ready.append(name)
+            if name.startswith(layout.SKIPPED_PREFIX):
+                self._unrecorded.append(name)
+            elif name.startswith(layout.SEGMENT_PREFIX) and name not in self.segments:
+                if segment := Segment.open(self._directory, name):
+                    self.segments[name] = segment
+                else:
+                    self._unrecorded.append(name)
 
     def collect(self, *, last: bool = False) -> Iterator[Chunk]:
         updates: list[ProcessUpdate] = []
         batches: list[EventBatch] = []
+        application_ended = last and bool(self.keeper_status().end_ns)
         for segment in list(self.segments.values()):
-            ended = last or not segment.has_writer()
+            running = segment.has_writer()
+            ended = last or not running
             # Events name cells, so the cells are read second, and sent no later.
             blocks = segment.unshipped_blocks()
-            if update := segment.take_update(last=ended):
+            if update := segment.take_update(
+                last=ended, left_running=running and application_ended
+            ):
                 updates.append(update)
-            for batch in segment.take_events(blocks):
-                batches.append(batch)
+            for kind, events, varying in segment.take_events(blocks):
+                batches += self._within_limits(segment.name, kind, events, varying)
                 if sum(batch.events for batch in batches) >= _EVENTS_A_CHUNK:
                     yield self._chunk(updates, batches)
             if ended:
@@ -58,11 +88,27 @@ class Collector:
                 yield self._chunk(updates, batches)
                 self._remove(segment)
         if last:
-            updates += [
-                ProcessUpdate(name, pid_in(name), 0, b"", [], True) for name in self._not_ready
-            ]
+            self._note_unrecorded()
+            if application_ended:
+                self.watcher.note_daemons()
         if last or updates or batches or time.monotonic_ns() - self._sent_ns >= _HEARTBEAT_NS:
             yield self._chunk(updates, batches, last=last)
+
+    def _within_limits(
+        self, segment: str, kind: int, events: bytes, varying: int
+    ) -> list[EventBatch]:
+        size = ctypes.sizeof(EVENTS[kind])
+        if self._traced and len(events) > self._room * size:
+            self._truncated_ns = self._truncated_ns or time.monotonic_ns()
+        events = events[: self._room * size] if self._traced else b""
+        self._room -= len(events) // size
+        return [EventBatch.of(segment, kind, events, size, varying)] if events else []
+
+    def _note_unrecorded(self) -> None:
+        for name in self._unrecorded:
+            skipped = name.startswith(layout.SKIPPED_PREFIX)
+            command, cause = (self._read(name), "application_only") if skipped else (b"", "no_room")
+            self.watcher.missed[pid_in(name)] = MissedProcess(pid_in(name), command, None, cause)
 
     def _remove(self, segment: Segment) -> None:
         """Free the memory now, for a rank that runs many short processes."""
@@ -70,23 +116,29 @@ class Collector:
         segment.close()
         os.unlink(os.path.join(self._directory, segment.name))
 
+    def _read(self, name: str) -> bytes:
+        return _read_if_there(os.path.join(self._directory, name))
+
     def _chunk(
         self, updates: list[ProcessUpdate], batches: list[EventBatch], *, last: bool = False
     ) -> Chunk:
         """Make a chunk of what the two lists hold, and empty them."""
-        keeper = _read_if_there(os.path.join(self._directory, layout.KEEPER_FILE))
+        keeper = self._read(layout.KEEPER_FILE)
+        missed, programs = list(self.watcher.missed.values()), list(self.watcher.programs)
+        notes = Notes(missed, programs, self._binding, self._truncated_ns)
         # The first and last chunks can stand alone.
         whole = last or not self._sent_ns
         self._sent_ns = time.monotonic_ns()
         state = State(
             taken_ns=self._sent_ns,
-            identity=self.identity if whole else None,
+            identity=self._identity if whole else None,
             keeper=keeper if whole or keeper != self._keeper_sent else b"",
             processes=updates,
             last=last,
             processes_ended=self._processes_ended,
+            notes=notes if whole or notes != self._notes_sent else None,
         )
-        self._keeper_sent = keeper
+        self._keeper_sent, self._notes_sent = keeper, notes
         self._sequence += 1
         chunk = Chunk(
             self._run, self.source, self._sequence, chunks.pack(state), chunks.pack(batches)
@@ -94,6 +146,16 @@ class Collector:
         updates.clear()
         batches.clear()
         return chunk
+
+
+def _share_of_trace(settings: AgentSettings, identity: Identity) -> tuple[bool, int]:
+    """Give whether this rank's events are wanted, and how many. If unsure, the merge decides."""
+    wanted, traced, ranks = settings.traced_ranks, True, identity.size or 1
+    if wanted and identity.rank is not None:
+        traced = rank_list.holds(wanted, identity.rank)
+        ranks = min(ranks, sum(map(len, rank_list.parse(wanted))))
+    room = settings.most_events(ranks)
+    return traced, sys.maxsize >> 8 if room is None else room
 
 
 def _read_if_there(path: str) -> bytes:

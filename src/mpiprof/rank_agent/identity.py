@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 
+from mpiprof.protocol import rank_list
 from mpiprof.protocol.chunks import Identity
 
 # Slurm's come last: under mpiexec inside sbatch they are set, and stale.
@@ -12,6 +13,7 @@ _RANK_AND_SIZE_VARIABLES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_LOCAL_RANK_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
 
@@ -23,6 +25,11 @@ def rank_and_size(environment: Mapping[str, str]) -> tuple[int, int] | tuple[Non
     return None, None
 
 
+def local_rank(environment: Mapping[str, str]) -> int | None:
+    values = (environment.get(name, "") for name in _LOCAL_RANK_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal()), None)
+
+
 def identify(rank: int | None, size: int | None) -> Identity:
     return Identity(
         host=os.uname().nodename,
@@ -31,6 +38,8 @@ def identify(rank: int | None, size: int | None) -> Identity:
         clock=_clock_name(),
         wall_clock_offset_ns=time.time_ns() - time.monotonic_ns(),
         has_gpu=any(map(os.path.exists, _GPU_DEVICE_FILES)),
+        cpus=",".join(map(rank_list.write, rank_list.spans_of(os.sched_getaffinity(0)))),
+        visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
     )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 
 from mpiprof.protocol import layout
-from mpiprof.protocol.chunks import EventBatch, ProcessUpdate
+from mpiprof.protocol.chunks import ProcessUpdate
 from mpiprof.protocol.layout import BlockHeader, SegmentHeader
 from mpiprof.protocol.records import EVENTS
 
@@ -92,14 +92,18 @@ class Segment:
         _fence()
         return sorted(found, key=lambda entry: (entry[1].kind, entry[1].sequence))
 
-    def take_events(self, blocks: list[tuple[int, BlockHeader]]) -> Iterator[EventBatch]:
-        """Copy the blocks' events out, and give the full ones back to the application."""
+    def take_events(
+        self, blocks: list[tuple[int, BlockHeader]]
+    ) -> Iterator[tuple[int, bytes, int]]:
+        """Copy the blocks' events out, and give the full ones back to the application.
+
+        Give each batch's kind, its events, and the bits in which they vary.
+        """
         for kind, group in groupby(blocks, key=lambda entry: entry[1].kind):
             while some := list(islice(group, _BLOCKS_A_BATCH)):
-                if (batch := self._take_batch(kind, some)).events:
-                    yield batch
+                yield kind, *self._take_batch(kind, some)
 
-    def _take_batch(self, kind: int, blocks: list[tuple[int, BlockHeader]]) -> EventBatch:
+    def _take_batch(self, kind: int, blocks: list[tuple[int, BlockHeader]]) -> tuple[bytes, int]:
         size = ctypes.sizeof(EVENTS[kind])
         pieces, firsts, varying = [], [], 0
         for index, block in blocks:
@@ -116,9 +120,9 @@ class Segment:
                 self._blocks[index].state = layout.BLOCK_FREE
         _fence()
         self._header.blocks_returned += 1
-        return EventBatch.of(self.name, kind, b"".join(pieces), size, varying)
+        return b"".join(pieces), varying
 
-    def take_update(self, *, last: bool) -> ProcessUpdate | None:
+    def take_update(self, *, last: bool, left_running: bool) -> ProcessUpdate | None:
         """Give what has changed. The last update has everything, so it alone makes totals exact."""
         if last:
             self._strings_sent, self._cells_sent = 0, b""
@@ -135,7 +139,9 @@ class Segment:
         ]
         self._strings_sent += len(strings)
         self._cells_sent = cells
-        return ProcessUpdate(self.name, pid_in(self.name), strings_offset, strings, changed, last)
+        return ProcessUpdate(
+            self.name, pid_in(self.name), strings_offset, strings, changed, last, left_running
+        )
 
     def _read(self, region: int, start: int, end: int) -> bytes:
         _fence()

@@ -1,17 +1,23 @@
-"""Starts the agent: python -I -S start.py IMPORT_PATH RUN ENDPOINT SPOOL launcher|alone.
+"""Starts a rank's helpers: python -IS start.py IMPORT_PATH agent|choose-gpu ARGUMENTS.
 
 Those flags keep the job's Python settings out, and spare a parallel file system the search of
-site-packages. So the launcher says where the agent's few imports are.
+site-packages. So the launcher says where the few imports are.
 """
 
 import os
 import sys
 
 if __name__ == "__main__":
-    import_path, run, endpoint, spool, started_by = sys.argv[1:]
+    import_path, helper, *arguments = sys.argv[1:]
     sys.path += import_path.split(os.pathsep)
 
-    from mpiprof.rank_agent.agent import serve
+    if helper == "agent":
+        from mpiprof.rank_agent.agent import serve
+        from mpiprof.rank_agent.settings import AgentSettings
 
-    serve(run, endpoint, spool, alone=started_by == "alone")
+        serve(AgentSettings.from_arguments(arguments))
+    else:
+        from mpiprof.rank_agent.gpu_binding import bind
+
+        bind(*arguments)
     os._exit(0)  # The keeper, and so the job, is waiting.

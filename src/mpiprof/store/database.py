@@ -5,6 +5,8 @@ from pathlib import Path
 
 import duckdb
 
+from mpiprof.store.sql_text import quoted
+
 
 def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
@@ -12,11 +14,6 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     )
     connection.execute("SET enable_progress_bar = false")
     return connection
-
-
-def quoted(text: str) -> str:
-    """For the places where SQL takes no parameter."""
-    return "'" + text.replace("'", "''") + "'"
 
 
 def file_to_read(path: Path) -> str:

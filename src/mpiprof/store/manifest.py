@@ -4,11 +4,47 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 from mpiprof.errors import UsageError
 
 FORMAT = "mpiprof report"
 FORMAT_VERSION = 1
+
+Part = TypeVar("Part", "Filters", "Limits", "Manifest")
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Which launches are selected, as the user typed it."""
+
+    kernel_name: str | None = None
+    kernel_name_base: str | None = None
+    launch_skip: int = 0
+    launch_count: int | None = None
+    nvtx_include: list[str] = field(default_factory=list)
+    nvtx_exclude: list[str] = field(default_factory=list)
+
+    @property
+    def given(self) -> bool:
+        return dataclasses.replace(self, kernel_name_base=None) != Filters()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How much is recorded."""
+
+    ranks: str | None = None
+    delay_ns: int = 0
+    duration_ns: int = 0
+    capture_range: bool = False
+    max_bytes: int | None = None
+    application_only: bool = False
+    no_gpu: bool = False
+
+    @property
+    def has_window(self) -> bool:
+        return bool(self.delay_ns or self.duration_ns or self.capture_range)
 
 
 @dataclass(frozen=True)
@@ -24,6 +60,11 @@ class Manifest:
     program_links_cuda: bool
     host: str
     started_unix_ns: int
+    program: str = ""
+    launchers_found: dict[str, str] = field(default_factory=dict)
+    other_injection: str | None = None
+    filters: Filters = field(default_factory=Filters)
+    limits: Limits = field(default_factory=Limits)
     launcher_status: int | None = None
     interrupt_signal: int | None = None
     interrupt_ns: int | None = None
@@ -45,11 +86,20 @@ class Manifest:
                 f"{path.parent} has report format {version}, and this mpiprof reads up to "
                 f"{FORMAT_VERSION}: upgrade mpiprof."
             )
-        known = {entry.name for entry in dataclasses.fields(cls)}
         try:
-            return cls(**{name: value for name, value in content.items() if name in known})  # type: ignore[arg-type]
-        except TypeError:
+            parts = {
+                "filters": _build(Filters, content["filters"]),
+                "limits": _build(Limits, content["limits"]),
+            }
+            return _build(cls, content | parts)
+        except (TypeError, KeyError, AttributeError):
             raise UsageError(f"{path} lacks some of its fields: copy the report again.") from None
+
+
+def _build(kind: type[Part], content: dict[str, Any]) -> Part:
+    """Leave out the fields that a later release has added."""
+    known = {entry.name for entry in dataclasses.fields(kind)}
+    return kind(**{name: value for name, value in content.items() if name in known})
 
 
 def is_manifest(path: Path) -> bool:
@@ -61,7 +111,7 @@ def is_manifest(path: Path) -> bool:
     return True
 
 
-def _load(path: Path) -> dict[str, object]:
+def _load(path: Path) -> dict[str, Any]:
     advice = "name the directory that `mpiprof run` printed"
     try:
         content = json.loads(path.read_bytes())

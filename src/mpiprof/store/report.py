@@ -23,14 +23,14 @@ class Report:
     damage: list[str]  # A note on each file that could not be read whole.
     running: bool
 
-    def rows(self, query: str) -> list[dict[str, Any]]:
-        result = self.connection.execute(query)
+    def rows(self, query: str, *parameters: object) -> list[dict[str, Any]]:
+        result = self.connection.execute(query, parameters)
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
-    def values(self, query: str) -> list[Any]:
+    def values(self, query: str, *parameters: object) -> list[Any]:
         """Give the first column."""
-        return [row[0] for row in self.connection.execute(query).fetchall()]
+        return [row[0] for row in self.connection.execute(query, parameters).fetchall()]
 
 
 @contextmanager

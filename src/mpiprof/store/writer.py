@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from mpiprof.store import database
 from mpiprof.store.directory import table_file
 from mpiprof.store.schema import TABLES
+from mpiprof.store.sql_text import quoted
 
 _ROWS_A_PART = 500_000
 _PARQUET = "FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2"
@@ -107,7 +108,7 @@ class TableWriter:
 
     def _copy(self, query: str, path: Path) -> None:
         try:
-            self._connection.execute(f"COPY ({query}) TO {database.quoted(str(path))} ({_PARQUET})")
+            self._connection.execute(f"COPY ({query}) TO {quoted(str(path))} ({_PARQUET})")
         except duckdb.IOException as error:
             raise OSError(None, str(error)) from error
 
@@ -124,7 +125,7 @@ def _join_column(name: str, pieces: list[Column], arrays: dict[str, NDArray[Any]
         arrays[name] = np.concatenate(
             [renumbering[id(values)][indices] for indices, values in labelled]
         )
-        literals = ("NULL" if value is None else database.quoted(value) for value in places)
+        literals = ("NULL" if value is None else quoted(value) for value in places)
         return f'[{", ".join(literals)}]["{name}"]'
 
     numbers = [piece for piece in pieces if not isinstance(piece, Labels)]

@@ -4,10 +4,10 @@ import dataclasses
 import json
 from typing import IO
 
+from mpiprof.analysis.sql_views import JSON_TABLES
 from mpiprof.analysis.summary import Analysis
 from mpiprof.store.manifest import FORMAT_VERSION
 
-_TABLES = ("ranks", "processes", "mpi", "sites", "traffic", "kernels", "copies", "cuda", "nvtx")
 _NOT_COLLECTED = ("waits", "openacc")
 
 
@@ -16,8 +16,12 @@ def write_json(analysis: Analysis, output: IO[str]) -> None:
         "format_version": FORMAT_VERSION,
         "run": dataclasses.asdict(analysis.run),
         "findings": [dataclasses.asdict(finding) for finding in analysis.findings],
-        **{table: analysis.report.rows(f"FROM {table}") for table in _TABLES},
+        **{table: analysis.report.rows(f"FROM {table}") for table in JSON_TABLES},
         **{table: [] for table in _NOT_COLLECTED},
     }
+    write_document(document, output)
+
+
+def write_document(document: object, output: IO[str]) -> None:
     json.dump(document, output, indent=2)
     output.write("\n")

@@ -9,12 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mpiprof.analysis.findings import Finding
-from mpiprof.analysis.summary import Run, Spread, Summary
+from mpiprof.analysis.summary import Spread, Summary
 from mpiprof.analysis.wording import counted
 from mpiprof.views import units
 
 _SCREEN_LINES = 24
-_WIDEST = 110
+_NARROWEST, _WIDEST = 76, 110
 _FEWEST_ROWS = 2
 _NARROWEST_NAME = 14
 _TIME_COLUMNS = {"share": 7, "min": 9, "mean": 9, "max": 9, "at rank": 8}  # With their widths.
@@ -24,7 +24,7 @@ _TIME_ROWS = {"mpi": "in MPI", "gpu": "on the GPU", "other": "elsewhere"}
 
 def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
     console = Console(file=output, highlight=False, markup=False, emoji=False)
-    console.width = min(console.width, _WIDEST)
+    console.width = min(max(console.width, _NARROWEST), _WIDEST)
     for parts in _layouts(summary, console.width):
         if sum(len(console.render_lines(part, pad=False)) for part in parts) < _SCREEN_LINES:
             break
@@ -43,17 +43,20 @@ def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
     choices = [(rows, findings) for rows in range(longest, _FEWEST_ROWS - 1, -1)]
     choices += [(_FEWEST_ROWS, in_full) for in_full in range(findings - 1, 0, -1)]
     for rows, in_full in choices:
-        parts: list[RenderableType] = [_heading(summary.run, width)]
+        parts: list[RenderableType] = [_heading(summary, width)]
         parts += _findings(summary.findings, in_full)
         if summary.time:
             parts += [Text(), *_tables(summary, rows, width)]
         yield parts
 
 
-def _heading(run: Run, width: int) -> Text:
+def _heading(summary: Summary, width: int) -> Text:
+    run = summary.run
     facts = [f"{counted(run.ranks_expected, 'rank')} on {counted(run.hosts, 'host')}", run.status]
     if run.wall_ns is not None:
         facts.insert(1, units.duration(run.wall_ns))
+    if summary.processes > run.ranks_expected:
+        facts.insert(1, counted(summary.processes, "process"))
     tail = f" ({', '.join(facts)})"
     heading = Text(f"mpiprof: {units.printable(run.command)}", style="bold")
     room = max(width - len(tail), 20)
@@ -89,7 +92,10 @@ def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
                 ["MPI function", "calls", "sent"],
                 [(row.name, row) for row in summary.mpi[:most_rows]],
             ),
-            (["Kernel", "launches"], [(row.name, row) for row in summary.kernels[:most_rows]]),
+            (
+                ["Selected kernel" if summary.only_selected else "Kernel", "launches"],
+                [(row.name, row) for row in summary.kernels[:most_rows]],
+            ),
         )
         if entries
     ]

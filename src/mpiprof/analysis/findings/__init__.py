@@ -2,19 +2,23 @@
 
 from typing import get_args
 
-from mpiprof.analysis.findings import gpu, lost, missed
+from mpiprof.analysis.findings import filters, gpu, limits, lost, missed, placement
 from mpiprof.analysis.findings.finding import Finding, Severity
 from mpiprof.analysis.outcome import Outcome
+from mpiprof.analysis.selection.parsed import Selection
 from mpiprof.store.report import Report
 
 __all__ = ["Finding", "find_all"]
 
 
-def find_all(report: Report, outcome: Outcome) -> list[Finding]:
+def find_all(report: Report, outcome: Outcome, selection: Selection) -> list[Finding]:
     """Give the findings, gravest first."""
     found = [
         *lost.find(report, outcome),
         *missed.find(report, outcome),
-        *gpu.find(report, outcome),
+        *gpu.find(report, outcome, filtered=selection.filters.given),
+        *filters.find(report, selection),
+        *limits.find(report),
+        *placement.find(report),
     ]
     return sorted(found, key=lambda finding: get_args(Severity).index(finding.severity))

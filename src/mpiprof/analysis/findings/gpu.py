@@ -4,60 +4,78 @@ from collections.abc import Iterator
 
 from mpiprof.analysis.findings.finding import Finding
 from mpiprof.analysis.outcome import Outcome
-from mpiprof.analysis.wording import counted, name_ranks
+from mpiprof.analysis.wording import counted, cuda_release, name_ranks
 from mpiprof.store.report import Report
 
 
-def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
-    unseen = [*_cupti_failures(report), *_lost_records(report)]
+def find(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator[Finding]:
+    unseen = [*_other_injection(report), *_cupti_failures(report), *_lost_records(report)]
     yield from unseen
     if not unseen and not report.damage:  # Otherwise kernels may well have run.
-        yield from _no_kernels(report, outcome)
+        yield from _no_kernels(report, outcome, filtered=filtered)
     yield from _untraced_migrations(report)
+
+
+def _other_injection(report: Report) -> Iterator[Finding]:
+    if other := report.manifest.other_injection:
+        yield Finding(
+            "cupti_conflict",
+            "warning",
+            report.values("SELECT rank FROM stored.ranks ORDER BY rank"),
+            f"GPU work was not traced: CUDA_INJECTION64_PATH already names {other}.",
+            "Unset it, or pass --no-gpu to leave the GPU to that tool.",
+        )
 
 
 def _cupti_failures(report: Report) -> Iterator[Finding]:
     for row in report.rows(
         """SELECT cuda_state, list_sort(list(DISTINCT rank)) AS ranks, min(cuda_error) AS error,
-            min(cupti_library) AS library, min(driver_version) AS driver
+            min(cupti_library) AS library, min(driver_version) AS driver,
+            min(cupti_version) AS version
         FROM stored.processes WHERE cuda_state IN ('unavailable', 'conflict')
         GROUP BY cuda_state ORDER BY cuda_state"""
     ):
+        facts = [f"The driver is for CUDA {cuda_release(row['driver'])}."] if row["driver"] else []
+        if row["library"]:
+            version = f" (API version {row['version']})" if row["version"] else ""
+            facts.insert(0, f"The library is {row['library']}{version}.")
         start = f"The GPU work of {name_ranks(row['ranks'])} was not traced"
         if row["cuda_state"] == "conflict":
             yield Finding(
                 "cupti_conflict",
                 "warning",
                 row["ranks"],
-                f"{start}: another tool in the process holds {row['library']}.",
-                "Run without the other profiler, such as Nsight or torch.profiler.",
+                " ".join([f"{start}: another tool in the process holds CUPTI.", *facts]),
+                "Turn the other profiler off, such as torch.profiler, or pass --no-gpu to "
+                "leave the GPU to it.",
             )
-            continue
-        driver = row["driver"]
-        yield Finding(
-            "cupti_unavailable",
-            "warning",
-            row["ranks"],
-            f"{start}: "
-            + (f"with {row['library']}, " if row["library"] else "")
-            + f"{row['error']}."
-            + (
-                f" The driver is for CUDA {driver // 1000}.{driver % 1000 // 10}." if driver else ""
-            ),
-            "Set CUDA_HOME to a toolkit that suits the driver, or for CUDA 13 install mpiprof "
-            "with its extra `cupti`.",
-        )
+        else:
+            is_12 = row["driver"] and row["driver"] // 1000 == 12
+            wheel = "nvidia-cuda-cupti-cu12" if is_12 else "mpiprof's extra `cupti`"
+            yield Finding(
+                "cupti_unavailable",
+                "warning",
+                row["ranks"],
+                " ".join([f"{start}: {row['error']}.", *facts]),
+                "Set CUDA_HOME to a toolkit of CUDA 12 or 13 that suits the driver, or "
+                f"install {wheel}.",
+            )
 
 
-def _no_kernels(report: Report, outcome: Outcome) -> Iterator[Finding]:
+def _no_kernels(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator[Finding]:
     (row,) = report.rows(
         """SELECT (SELECT count(*) FROM stored.kernel_totals) AS kernels,
-            (SELECT count(cuda_state) FROM stored.processes) AS cuda_processes,
-            (SELECT bool_or(host_has_gpu) FROM stored.ranks) AS has_gpu"""
+            (SELECT count(cuda_state) FROM stored.processes) AS started,
+            (SELECT count(*) FROM stored.processes WHERE NOT recorded) AS missed,
+            bool_or(host_has_gpu) AS has_gpu, bool_and(visible_devices IN ('', '-1')) AS hidden
+        FROM stored.ranks"""
     )
-    if row["kernels"] or (row["has_gpu"] is None and not row["cuda_processes"]):
+    manifest = report.manifest
+    if row["kernels"] or manifest.limits.no_gpu or (row["has_gpu"] is None and not row["started"]):
         return
-    if not row["cuda_processes"] and not row["has_gpu"]:
+    has_gpu = row["has_gpu"] or row["started"]
+    expected = filtered or row["started"] or manifest.program_links_cuda
+    if not has_gpu:
         yield Finding(
             "no_gpu",
             "info",
@@ -65,18 +83,33 @@ def _no_kernels(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "No rank had an NVIDIA GPU, so there are no kernels.",
             "To profile kernels, run on a node with a GPU.",
         )
-    elif outcome.status == "complete":  # Otherwise the job may just not have got that far.
-        uses_cuda = row["cuda_processes"] or report.manifest.program_links_cuda
-        yield Finding(
-            "no_kernels_launched",
-            "warning" if uses_cuda else "info",
-            [],
-            "CUDA was started, but no kernel ran."
-            if row["cuda_processes"]
-            else "No rank started CUDA.",
-            "Check that the program was built for the GPU and told to use it, and that "
-            "CUDA_VISIBLE_DEVICES names one.",
+    if not filtered and outcome.status != "complete":
+        return  # The job may just not have got that far.
+    if not has_gpu and not expected:
+        return
+
+    if row["missed"]:
+        reason, fix = "a process was not recorded", "See child_process_missed."
+    elif row["hidden"]:
+        reason, fix = "CUDA_VISIBLE_DEVICES hides every GPU", "Unset it, or name a GPU in it."
+    elif not has_gpu:
+        reason, fix = "no rank had a GPU", "Ask for one, as with srun --gpus-per-task=1."
+    elif outcome.status != "complete":
+        reason, fix = "the job had not got that far", "Let it run to its first kernel."
+    else:
+        reason = (
+            "the program started CUDA and launched nothing"
+            if row["started"]
+            else "no rank started CUDA"
         )
+        fix = "Check that the program was built for the GPU, and told to use it."
+    yield Finding(
+        "no_kernels_launched",
+        "warning" if expected else "info",
+        [],
+        f"No kernel was seen: {reason}.",
+        fix,
+    )
 
 
 def _lost_records(report: Report) -> Iterator[Finding]:

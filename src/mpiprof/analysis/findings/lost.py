@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mpiprof.analysis.findings.finding import Finding
 from mpiprof.analysis.outcome import Failure, Outcome
-from mpiprof.analysis.wording import counted, name_ranks, name_signal
+from mpiprof.analysis.wording import counted, name_ranks, name_signal, seconds
 from mpiprof.store.report import Report
 
 _SIGKILL = 9
@@ -23,7 +23,7 @@ def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
 def _failure(report: Report, outcome: Outcome) -> Iterator[Finding]:
     if failure := outcome.first_failure:
         how, fix = _describe(failure)
-        message = f"Rank {failure.rank} {how} after {failure.at_ns / 1e9:.1f} s."
+        message = f"Rank {failure.rank} {how} after {seconds(failure.at_ns)}."
         yield Finding(
             "rank_failed", "error", [failure.rank], message + _waiting(report, failure.rank), fix
         )
@@ -108,18 +108,14 @@ def _dropped_events(report: Report) -> Iterator[Finding]:
         FROM stored.processes"""
     )
     if row["dropped"]:
-        estimates = report.values("SELECT 1 FROM stored.kernel_totals LIMIT 1")
+        estimates = report.values("FROM partly_traced LIMIT 1")
         yield Finding(
             "events_dropped",
             "warning",
             row["ranks"],
             f"The trace lacks {row['dropped']:,} of {row['made']:,} events, on "
             f"{name_ranks(row['ranks'])}. Counts and totals are still exact"
-            + (
-                ", but GPU time by rank is an estimate, and by NVTX range too low."
-                if estimates
-                else "."
-            ),
+            + (", but time on the GPU is an estimate." if estimates else "."),
             "Raise --buffer-size. A process takes at most a 16th of what /dev/shm has to spare.",
         )
 

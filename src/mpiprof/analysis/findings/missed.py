@@ -1,11 +1,44 @@
 """Work that happened out of mpiprof's sight."""
 
+import shlex
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from mpiprof.analysis.findings.finding import Finding
 from mpiprof.analysis.outcome import Outcome
-from mpiprof.analysis.wording import name_ranks
+from mpiprof.analysis.wording import brief, name_ranks
+from mpiprof.mpi_family import MpiFamily
+from mpiprof.store.manifest import Manifest
 from mpiprof.store.report import Report
+
+_WHY_MISSED = {
+    "environment": (
+        "its environment had been scrubbed",
+        "Have its parent pass on LD_PRELOAD, CUDA_INJECTION64_PATH, NVTX_INJECTION64_PATH "
+        "and MPIPROF_*.",
+    ),
+    "application_only": (
+        "--target-processes application-only leaves children out",
+        "Use --target-processes all.",
+    ),
+    "setuid": (
+        "the loader ignores LD_PRELOAD in a setuid or setgid program",
+        "Run a copy that has neither bit.",
+    ),
+    "container": (
+        "it cannot see mpiprof's library or /dev/shm, as in a container",
+        "Mount both in the container at the same paths, or run mpiprof inside it.",
+    ),
+    "other_tool": (
+        "another tool had taken CUDA_INJECTION64_PATH",
+        "Take that tool, such as nsys or ncu, out of the command, or pass --no-gpu.",
+    ),
+    "no_room": (
+        "it could not make its file in /dev/shm",
+        "Free some of /dev/shm, and raise `ulimit -f` to 64 MiB.",
+    ),
+    "damage": ("its data did not arrive", "Check that the report's disk was not full."),
+}
 
 
 def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
@@ -26,23 +59,39 @@ def _singletons(report: Report) -> Iterator[Finding]:
             row["ranks"],
             f"{name_ranks(row['ranks']).capitalize()} ran as separate one-rank jobs: the launcher "
             f"does not belong to the program's MPI ({row['library']}).",
-            "Name that MPI's own mpiexec with --launcher. With srun, add --mpi=pmix for Open MPI "
-            "or --mpi=pmi2 for MPICH.",
+            _right_launcher(report.manifest, row["library"] or ""),
         )
+
+
+def _right_launcher(manifest: Manifest, library: str) -> str:
+    family = MpiFamily.OPEN_MPI if "Open MPI" in library else MpiFamily.MPICH
+    if manifest.launcher and PurePosixPath(manifest.launcher[0]).name == "srun":
+        return f"Use --launcher 'srun --mpi={family.slurm_plugin}'."
+    if found := manifest.launchers_found.get(family.value):
+        return f"Use --launcher {shlex.quote(found)}."
+    return f"Name {family.value}'s own mpiexec with --launcher."
 
 
 def _unrecorded_processes(report: Report) -> Iterator[Finding]:
-    if ranks := report.values(
-        "SELECT DISTINCT rank FROM stored.processes WHERE NOT recorded ORDER BY rank"
-    ):
-        yield Finding(
-            "child_process_missed",
-            "warning",
-            ranks,
-            f"A process of {name_ranks(ranks)} used MPI, CUDA or NVTX and was not recorded: it "
-            "could not make its file in /dev/shm.",
-            "Free some of /dev/shm, and raise `ulimit -f` to 64 MiB or more.",
+    rows = report.rows(
+        """SELECT missed_because, list(DISTINCT rank) AS ranks, count(*) AS processes,
+            first(command ORDER BY rank, process) AS command,
+            first(missed ORDER BY rank, process) AS uses
+        FROM stored.processes WHERE NOT recorded GROUP BY ALL
+        ORDER BY processes DESC, missed_because"""
+    )
+    causes, fixes = [], []
+    for row in rows:
+        cause, fix = _WHY_MISSED[row["missed_because"]]
+        who = f"`{brief(row['command'])}`" if row["command"] else "A process"
+        uses = row["uses"] or "MPI, CUDA or NVTX"
+        causes.append(
+            f"{who} used {uses} on {name_ranks(row['ranks'])} and was not recorded: {cause}."
         )
+        fixes.append(fix)
+    if rows:
+        ranks = sorted({rank for row in rows for rank in row["ranks"]})
+        yield Finding("child_process_missed", "warning", ranks, " ".join(causes), " ".join(fixes))
 
 
 def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
@@ -57,6 +106,18 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             f"The program's MPI ({row['library'] or 'which gives no name'}) has a binary interface "
             "that mpiprof does not know, so its calls were passed on and not recorded.",
             "Use Open MPI, or an MPI with MPICH's interface.",
+        )
+        return
+    for row in report.rows(
+        """SELECT list(rank ORDER BY rank) AS ranks, min(static_mpi) AS program
+        FROM stored.ranks WHERE static_mpi IS NOT NULL HAVING count(*) > 0"""
+    ):
+        yield Finding(
+            "mpi_not_seen",
+            "warning",
+            row["ranks"],
+            f"{row['program']} has MPI linked statically, so its calls cannot be recorded.",
+            "Link it with MPI's shared library: drop -static, or set CRAYPE_LINK_TYPE=dynamic.",
         )
         return
     if not report.manifest.program_links_mpi or outcome.status != "complete":

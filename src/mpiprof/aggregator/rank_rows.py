@@ -1,0 +1,66 @@
+"""The rows that come from what the keeper and the agent saw, outside the application."""
+
+import shlex
+from collections.abc import Iterator
+
+from mpiprof.aggregator.rank_state import RankState
+from mpiprof.executables import contains_mpi
+from mpiprof.store.writer import Row
+
+
+def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
+    keeper, identity, processes = state.keeper, state.identity, state.process_cells
+    start_ns = keeper.start_ns if keeper else processes[0].start_ns if processes else state.end_ns
+    row: Row = {
+        "rank": rank,
+        "host": identity and identity.host,
+        "launcher_size": identity and identity.size,
+        "host_has_gpu": identity and identity.has_gpu,
+        "cpus": identity and identity.cpus,
+        "visible_devices": identity and identity.visible_devices,
+        "truncated_ns": state.truncated_ns and state.truncated_ns + offset_ns,
+        "data": "final" if state.final else "snapshot",
+        "start_ns": start_ns + offset_ns,
+        "end_ns": state.end_ns + offset_ns,
+        "end": "lost",
+    }
+    if binding := state.binding:
+        row |= {
+            "bound_gpu": binding.chosen,
+            "offered_gpus": binding.offered,
+            "bind_error": binding.error,
+        }
+    if not any(process.mpi_state for process in processes):
+        programs = [program, *(path.decode(errors="replace") for path in sorted(state.programs))]
+        row["static_mpi"] = next(filter(contains_mpi, programs), None)
+    if keeper and keeper.outside_signal:
+        row["outside_signal"] = keeper.outside_signal
+        row["outside_signal_ns"] = keeper.outside_signal_ns + offset_ns
+    if keeper and keeper.end_ns:
+        # Decoded here, since the os module cannot do it on Windows.
+        signal, exit_code = keeper.wait_status & 0x7F, keeper.wait_status >> 8
+        row |= (
+            {"end": "signaled", "signal": signal}
+            if signal
+            else {"end": "exited", "exit_code": exit_code}
+        )
+    # Under most launchers no keeper lives to see the exit that MPI_Abort causes.
+    if aborted := next((process for process in processes if process.abort_ns), None):
+        row |= {"end": "exited", "exit_code": aborted.abort_code, "signal": None}
+        row["abort_ns"] = aborted.abort_ns + offset_ns
+    return row
+
+
+def missed_process_rows(rank: int, state: RankState) -> Iterator[Row]:
+    missed = (process for _, process in sorted(state.missed.items()) if not process.left_running)
+    for number, process in enumerate(missed, start=len(state.processes)):
+        words = process.command.decode(errors="backslashreplace").removesuffix("\0").split("\0")
+        yield {
+            "rank": rank,
+            "process": number,
+            "pid": process.pid,
+            "command": shlex.join(words) if process.command else None,
+            "recorded": False,
+            "missed": process.uses,
+            "missed_because": process.cause,
+        }

@@ -1,0 +1,84 @@
+"""What --ranks, --delay, --duration, --capture-range and --max-size left out of the trace."""
+
+from collections.abc import Iterator
+
+from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.wording import name_ranks, seconds
+from mpiprof.store.report import Report
+
+_TOTALS_ARE_WHOLE = "Totals cover the whole run."
+
+
+def find(report: Report) -> Iterator[Finding]:
+    empty = [] if report.running else list(_empty_window(report))
+    yield from empty
+    if not empty:
+        yield from _limited(report)
+    yield from _truncated(report)
+
+
+def _empty_window(report: Report) -> Iterator[Finding]:
+    limits = report.manifest.limits
+    reported = report.rows(
+        """SELECT rank, traced, end_ns - start_ns AS wall_ns,
+            rank IN (SELECT rank FROM stored.processes
+                     WHERE first_capture_ns IS NOT NULL) AS captured
+        FROM stored.ranks WHERE data != 'missing' ORDER BY rank"""
+    )
+    traced = [row for row in reported if row["traced"]]
+    if too_short := [row for row in traced if row["wall_ns"] < limits.delay_ns]:
+        rows, wall_ns = too_short, max(row["wall_ns"] for row in too_short)
+        cause = f"was to begin after {seconds(limits.delay_ns)}"
+        fix = f"Use a --delay of less than {seconds(wall_ns)}."
+    elif limits.capture_range and (rows := [row for row in traced if not row["captured"]]):
+        wall_ns = max(row["wall_ns"] for row in rows)
+        cause = "was to begin at cudaProfilerStart, which was never called"
+        fix = "Call cudaProfilerStart() in the program, or leave --capture-range out."
+    elif reported and not traced:
+        message = f"--ranks {limits.ranks} names none of the job's {len(reported):,} ranks."
+        yield Finding(
+            "window_empty", "warning", [], f"{message} {_TOTALS_ARE_WHOLE}", "Ranks count from 0."
+        )
+        return
+    else:
+        return
+    ranks = [row["rank"] for row in rows]
+    message = (
+        f"The trace {cause}, and {name_ranks(ranks)} ended after {seconds(wall_ns)}. "
+        f"{_TOTALS_ARE_WHOLE}"
+    )
+    yield Finding("window_empty", "warning", ranks, message, fix)
+
+
+def _limited(report: Report) -> Iterator[Finding]:
+    """Limits that were asked for are no fault, but they make one figure an estimate."""
+    limits = report.manifest.limits
+    if (limits.ranks or limits.has_window) and (
+        ranks := report.values("FROM partly_traced ORDER BY rank")
+    ):
+        yield Finding(
+            "trace_limited",
+            "info",
+            ranks,
+            f"The trace is limited, so the time on the GPU of {name_ranks(ranks)} is an "
+            f"estimate. {_TOTALS_ARE_WHOLE}",
+            "Leave out --ranks, --delay, --duration and --capture-range to measure it.",
+        )
+
+
+def _truncated(report: Report) -> Iterator[Finding]:
+    for row in report.rows(
+        """SELECT list(rank ORDER BY rank) AS ranks, min(truncated_ns - start_ns) AS after_ns
+        FROM stored.ranks WHERE truncated_ns IS NOT NULL AND traced HAVING count(*) > 0"""
+    ):
+        estimate = " Time on the GPU is an estimate." * bool(
+            report.values("FROM partly_traced LIMIT 1")
+        )
+        yield Finding(
+            "trace_truncated",
+            "warning",
+            row["ranks"],
+            f"The trace of {name_ranks(row['ranks'])} reached its share of --max-size, first after "
+            f"{seconds(row['after_ns'])}. {_TOTALS_ARE_WHOLE}{estimate}",
+            "Raise --max-size, or spend it better with --ranks, --delay or --duration.",
+        )

@@ -1,0 +1,1 @@
+"""Which kernel launches the filters select, with the meanings that Nsight Compute gives them."""

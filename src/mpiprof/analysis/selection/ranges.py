@@ -1,0 +1,41 @@
+"""Finding the launches that an NVTX expression holds for."""
+
+from mpiprof.analysis.selection.nvtx import Expression, Path
+from mpiprof.store.report import Report
+from mpiprof.store.sql_text import quoted
+
+
+class RangeSelector:
+    """Makes a table of the launches inside each path, with the macros in ranges.sql."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._tables = 0
+
+    def condition(self, expressions: tuple[Expression, ...]) -> str:
+        """Give SQL that is true for a `launch` that any of the expressions holds for."""
+        each = (
+            " AND ".join(f"launch IN (FROM {self._inside(path)})" for path in paths)
+            for paths in expressions
+        )
+        return "(" + " OR ".join(each) + ")"
+
+    def _table(self, query: str) -> str:
+        self._tables += 1
+        self._report.connection.execute(f"CREATE TEMP TABLE nvtx_step_{self._tables} AS {query}")
+        return f"nvtx_step_{self._tables}"
+
+    def _inside(self, path: Path) -> str:
+        domain = "true" if path.domain is None else f"domain = {quoted(path.domain)}"
+        first, *inner = path.steps
+        bottom = "depth = 0 AND thread != -1" if path.at_bottom else "true"
+        ranges = self._table(f"FROM spans WHERE {first.name.sql('name')} AND {domain} AND {bottom}")
+        for step in inner:
+            within = "pushed_anywhere_in" if step.anywhere_inside else "pushed_directly_in"
+            ranges = self._table(f"FROM {within}('{ranges}') WHERE {step.name.sql('name')}")
+        around = f"FROM ranges_around('{ranges}')"
+        if path.at_top:
+            # One of them is on top if more are open than have another range open inside them.
+            covering = self._table(f"FROM pushed_directly_in('{ranges}')")
+            around += f" UNION ALL SELECT launch, -ranges FROM ranges_around('{covering}')"
+        return self._table(f"SELECT launch FROM ({around}) GROUP BY launch HAVING sum(ranges) > 0")

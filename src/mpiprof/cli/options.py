@@ -1,0 +1,104 @@
+"""The options that several commands share."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from mpiprof.analysis.selection.parsed import Selection
+from mpiprof.errors import UsageError
+from mpiprof.store.manifest import Filters
+
+_MOST_LAUNCHES = 2**40
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class NameBase(StrEnum):
+    FUNCTION = "function"
+    DEMANGLED = "demangled"
+    MANGLED = "mangled"
+
+
+Command = Annotated[
+    list[str] | None, typer.Argument(metavar="APP", help="The program and its arguments.")
+]
+RankCount = Annotated[
+    int | None, typer.Option("-np", "-n", min=1, metavar="N", help="The number of ranks.")
+]
+Launcher = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND",
+        help="The launcher and its own flags. Default: the one for the program's MPI.",
+    ),
+]
+KernelName = Annotated[
+    str | None,
+    typer.Option(
+        "-k", "--kernel-name", metavar="NAME|regex:RE", help="Select the launches of these kernels."
+    ),
+]
+KernelRegex = Annotated[str | None, typer.Option(metavar="RE", help="The same as -k regex:RE.")]
+KernelNameBase = Annotated[
+    NameBase | None, typer.Option(help="The form of the name to compare. Default: any.")
+]
+LaunchSkip = Annotated[
+    int | None,
+    typer.Option(
+        "-s",
+        "--launch-skip",
+        min=0,
+        max=_MOST_LAUNCHES,
+        metavar="N",
+        help="Skip each rank's first N matching launches.",
+    ),
+]
+LaunchCount = Annotated[
+    int | None,
+    typer.Option(
+        "-c",
+        "--launch-count",
+        min=1,
+        max=_MOST_LAUNCHES,
+        metavar="N",
+        help="Select at most N launches on each rank.",
+    ),
+]
+NvtxInclude = Annotated[
+    list[str] | None, typer.Option(metavar="RANGE", help="Select launches inside this NVTX range.")
+]
+NvtxExclude = Annotated[
+    list[str] | None, typer.Option(metavar="RANGE", help="Leave out launches inside this one.")
+]
+Nvtx = Annotated[bool, typer.Option("--nvtx", hidden=True)]  # Ranges are always recorded.
+
+
+def filter_changes(
+    name: str | None,
+    regex: str | None,
+    base: NameBase | None,
+    skip: int | None,
+    count: int | None,
+    include: list[str] | None,
+    exclude: list[str] | None,
+) -> dict[str, Any]:
+    """Give the fields of Filters that were given, once they have been checked."""
+    if name is not None and regex is not None:
+        raise UsageError(
+            "--kernel-name and --kernel-regex were both given: keep one, with | between patterns."
+        )
+    fields: dict[str, Any] = {
+        "kernel_name": name if regex is None else f"regex:{regex}",
+        "kernel_name_base": base and base.value,
+        "launch_skip": skip,
+        "launch_count": count,
+        "nvtx_include": include or None,
+        "nvtx_exclude": exclude or None,
+    }
+    given = {field: value for field, value in fields.items() if value is not None}
+    Selection.parse(Filters(**given))
+    return given

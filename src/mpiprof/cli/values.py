@@ -1,0 +1,66 @@
+"""Options' values, as people type them."""
+
+import re
+
+from mpiprof.errors import UsageError
+from mpiprof.protocol import rank_list
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([KMG])i?)?B?", re.IGNORECASE | re.ASCII)
+_POWERS = {"": 0, "K": 1, "M": 2, "G": 3}
+_SECONDS = re.compile(r"(\d{1,8}(?:\.\d*)?|\.\d+) *s?", re.ASCII)
+_GPU_BIND = re.compile(r"none|round-robin|closest|map:\d{1,4}(,\d{1,4})*", re.ASCII)
+
+
+def parse_size(text: str, option: str, *, least: str, most: str) -> int:
+    size = _bytes_in(text)
+    if size is None:
+        raise UsageError(
+            f"{option} {text} is not a size: give a number with K, M or G, such as 64M."
+        )
+    if not (_bytes_in(least) or 0) <= size <= (_bytes_in(most) or 0):
+        raise UsageError(f"{option} {text} is out of range: give a size from {least} to {most}.")
+    return size
+
+
+def _bytes_in(text: str) -> int | None:
+    match = _SIZE.fullmatch(text.strip())
+    return int(float(match[1]) * 1024 ** _POWERS[(match[2] or "").upper()]) if match else None
+
+
+def parse_seconds(text: str | None, option: str) -> int:
+    """Give nanoseconds."""
+    if text is None:
+        return 0
+    if not (match := _SECONDS.fullmatch(text.strip())):
+        raise UsageError(f"{option} {text} is not a time: give a number of seconds, such as 2.5.")
+    return round(float(match[1]) * 1e9)
+
+
+def parse_ranks(text: str | None, size: int | None) -> str | None:
+    """Give the list in its plainest form."""
+    if text is None:
+        return None
+    try:
+        spans = rank_list.parse(text)
+    except ValueError as error:
+        raise UsageError(f"--ranks cannot use '{error}': give a list such as 0,4-7.") from None
+    if size and (highest := max(span[-1] for span in spans)) >= size:
+        raise UsageError(
+            f"--ranks names rank {highest}, but the job's ranks are 0 to {size - 1}: lower it."
+        )
+    return ",".join(map(rank_list.write, spans))
+
+
+def parse_gpu_bind(text: str) -> str | None:
+    if not _GPU_BIND.fullmatch(text):
+        raise UsageError(
+            f"--gpu-bind {text} is not known: give none, round-robin, closest, or a map such "
+            "as map:0,1,2,3."
+        )
+    return None if text == "none" else text
+
+
+def parse_choice(text: str, option: str, choices: dict[str, bool]) -> bool:
+    if text not in choices:
+        raise UsageError(f"{option} {text} is not supported: give {' or '.join(choices)}.")
+    return choices[text]

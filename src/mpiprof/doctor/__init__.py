@@ -1,0 +1,1 @@
+"""Finding what would spoil a run, before it is queued and without running the program."""

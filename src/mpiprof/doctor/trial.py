@@ -1,0 +1,45 @@
+"""A small real job through `mpiprof run`, with the probe in the program's place."""
+
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mpiprof.doctor.probe import MARK
+
+_PATIENCE_S = 90
+
+
+@dataclass(frozen=True)
+class Trial:
+    nodes: dict[str, dict[str, Any]]  # The probe's facts, by host.
+    mpi_errors: list[str]
+    complaint: str  # The start of what the launcher said.
+    timed_out: bool
+
+
+def run_trial(launcher: list[str], probe_arguments: list[str], report: Path) -> Trial:
+    launch = ["--launcher", shlex.join(launcher)] if launcher else []
+    probe = [sys.executable, "-P", "-m", "mpiprof.doctor.probe", *probe_arguments]
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "mpiprof", "run", "-o", report, *launch, "--", *probe],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as job:
+        try:
+            (printed, said), timed_out = job.communicate(timeout=_PATIENCE_S), False
+        except subprocess.TimeoutExpired:
+            job.terminate()
+            (printed, said), timed_out = job.communicate(), True
+    # A launcher may put a label ahead of each line.
+    facts = [json.loads(line.partition(MARK)[2]) for line in printed.splitlines() if MARK in line]
+    launchers_own = said.rpartition("mpiprof: ")[0] or said
+    complaint = " ".join(word for word in launchers_own.split() if word.strip("-=*"))
+    errors = [fact["mpi_error"] for fact in facts if fact["mpi_error"]]
+    return Trial({fact["host"]: fact for fact in facts}, errors, complaint[:300], timed_out)

@@ -1,0 +1,12 @@
+"""The two families of MPI, each of which needs its own launcher."""
+
+from enum import Enum
+
+
+class MpiFamily(Enum):
+    OPEN_MPI = "Open MPI"
+    MPICH = "MPICH"
+
+    @property
+    def slurm_plugin(self) -> str:
+        return "pmix" if self is MpiFamily.OPEN_MPI else "pmi2"

@@ -1,0 +1,144 @@
+"""Watching the rank's process tree for one that uses MPI or CUDA out of the library's sight."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mpiprof.protocol import layout
+from mpiprof.protocol.chunks import MissedProcess
+from mpiprof.rank_agent import nvml
+
+_MPI = re.compile(rb"/libmpi(ch|_abi|_cray|_(gnu|intel|nvidia)\w*)?\.so")
+_CUDA = re.compile(rb"/libcuda\.so")
+_OURS = b"/libmpiprof.so"
+_MPS = b"nvidia-cuda-mps"
+_MOST_PROGRAMS = 32
+_MOST_MISSED = 100
+_MOST_PROGRAM_BYTES = 4 << 20  # The names of the libraries that a program needs come early.
+
+
+class _Sighting(NamedTuple):
+    """Reading a process's maps stalls it, so they are read only when one of these has changed."""
+
+    name: bytes
+    image: tuple[bytes, ...]  # Addresses that an exec changes.
+    size: bytes | None  # Changes when it loads a library. None once that cannot matter.
+
+
+class _Verdict(NamedTuple):
+    uses: str | None
+    cause: str
+
+
+class Watcher:
+    def __init__(self, application: int, directory: str, *, traces_gpu: bool) -> None:
+        self.missed: dict[int, MissedProcess] = {}
+        self.programs: list[bytes] = []
+        self._application = application
+        self._directory = os.fsencode(directory)
+        self._traces_gpu = traces_gpu
+        self._settled: dict[int, _Sighting] = {}
+
+    def look(self) -> None:
+        settled = {}
+        for pid in _tree(self._application):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+                now, before = _sight(pid), self._settled.get(pid)
+                unchanged = before and before in (now, now._replace(size=None))
+                if pid in self.missed or _MPS in now.name:
+                    continue
+                if sighting := before if unchanged else self._examine(pid, now):
+                    settled[pid] = sighting
+        self._settled = settled
+
+    def note_daemons(self) -> None:
+        """Call it once the application has ended by itself."""
+        for pid, process in self.missed.items():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                self.missed[pid] = process._replace(left_running=bool(_read(pid, "cmdline")))
+
+    def _examine(self, pid: int, sighting: _Sighting) -> _Sighting | None:
+        """Give the sighting for which the verdict holds, if it does."""
+        try:
+            verdict = self._judge(pid)
+        except PermissionError:
+            verdict = _judge_privileged(pid)
+        command = _read(pid, "cmdline")
+        if not command or _sight(pid).image != sighting.image:
+            return None  # In the middle of an exec it can look like anything.
+        if verdict is None:
+            return sighting._replace(size=None)
+        if verdict.uses and len(self.missed) < _MOST_MISSED:
+            self.missed[pid] = MissedProcess(pid, command, *verdict)
+        return sighting
+
+    def _judge(self, pid: int) -> _Verdict | None:
+        """Give None for a process that the library reaches, whatever it goes on to load."""
+        maps = _read(pid, "maps")
+        program = os.readlink(b"/proc/%d/exe" % pid)
+        if program not in self.programs and len(self.programs) < _MOST_PROGRAMS:
+            self.programs.append(program)
+
+        entries = (entry.partition(b"=") for entry in _read(pid, "environ").split(b"\0"))
+        environment = {name: value for name, _, value in entries}
+        injection = environment.get(b"CUDA_INJECTION64_PATH", b"")
+        preloaded = _OURS in environment.get(b"LD_PRELOAD", b"")
+        misses_mpi, misses_cuda = True, self._traces_gpu
+        if layout.DIRECTORY_VARIABLE.encode() not in environment:
+            cause = "environment"
+        elif not os.path.exists(b"/proc/%d/root%s" % (pid, self._directory)):
+            cause = "container"
+        elif preloaded and _OURS not in maps:
+            cause = "setuid" if _is_setuid(b"/proc/%d/exe" % pid) else "container"
+        else:
+            misses_mpi, misses_cuda = not preloaded, misses_cuda and _OURS not in injection
+            cause = "other_tool" if injection and not misses_mpi else "environment"
+        if not misses_mpi and not misses_cuda:
+            return None
+        uses_mpi = misses_mpi and bool(_MPI.search(maps))
+        uses_cuda = misses_cuda and bool(_CUDA.search(maps)) and nvml.may_compute(pid)
+        return _Verdict(_name_uses(uses_mpi, uses_cuda), cause)
+
+
+def _sight(pid: int) -> _Sighting:
+    name, _, rest = _read(pid, "stat").rpartition(b") ")
+    fields = rest.split()  # From field 3 of proc(5).
+    return _Sighting(name, image=(*fields[23:26], *fields[45:49]), size=fields[20])
+
+
+def _judge_privileged(pid: int) -> _Verdict:
+    """The maps of a setuid process are closed to us, but its file may not be."""
+    program = os.path.join(os.getcwdb(), _read(pid, "cmdline").partition(b"\0")[0])
+    with contextlib.suppress(OSError):
+        if _is_setuid(program):
+            with open(program, "rb") as file:
+                names = file.read(_MOST_PROGRAM_BYTES).replace(b"\0", b"/")
+            return _Verdict(_name_uses(bool(_MPI.search(names)), b"/libcuda" in names), "setuid")
+    return _Verdict(None, "setuid")
+
+
+def _name_uses(mpi: bool, cuda: bool) -> str | None:
+    return " and ".join(["MPI"] * mpi + ["CUDA"] * cuda) or None
+
+
+def _is_setuid(program: bytes) -> bool:
+    return bool(os.stat(program).st_mode & (stat.S_ISUID | stat.S_ISGID))
+
+
+def _read(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.read()
+
+
+def _tree(root: int) -> Iterator[int]:
+    """A daemon has left the tree, and so is never looked at."""
+    waiting = [root]
+    while waiting:
+        yield (pid := waiting.pop())
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                    waiting += map(int, _read(pid, f"task/{thread}/children").split())

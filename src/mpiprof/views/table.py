@@ -1,0 +1,37 @@
+"""One of the report's tables as aligned text, a line for each row."""
+
+from typing import IO, Any
+
+from rich.cells import cell_len
+
+from mpiprof.views import units
+
+# The label stands for a kernel's other names, which can be thousands of characters long.
+_LEFT_TO_JSON = ("demangled", "mangled", "routine", "module", "flops")
+
+
+def print_table(rows: list[dict[str, Any]], output: IO[str]) -> None:
+    """Leave out the columns that are empty in every row."""
+    columns = [
+        column
+        for column in (rows[0] if rows else ())
+        if column not in _LEFT_TO_JSON and any(row[column] not in (None, []) for row in rows)
+    ]
+    lines = [[column.removesuffix("_ns") for column in columns] or ["(no rows)"]]
+    lines += [[_cell(column, row[column]) for column in columns] for row in rows]
+    widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
+    for cells in lines:
+        padded = (
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)
+        )
+        print("  ".join(padded).rstrip(), file=output)
+
+
+def _cell(column: str, value: Any) -> str:
+    if value is None or value == []:
+        return "-"
+    if isinstance(value, list):
+        return ",".join(_cell(column, item) for item in value)
+    if isinstance(value, dict):
+        return " ".join(_cell(name, item) for name, item in value.items() if item is not None)
+    return units.duration(value) if column.endswith("_ns") else units.printable(str(value))
