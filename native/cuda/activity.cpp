@@ -245,10 +245,14 @@ CUptiResult enable_driver_calls() {
     cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
     if (!name || !starts_or_awaits_work(name)) continue;
     driver_call_names[id] = name;
+    if (!cupti.cuptiActivityEnableDriverApi) continue;
     // Some ids are of calls that the driver no longer has, so one success is enough.
     const CUptiResult result = cupti.cuptiActivityEnableDriverApi(id, 1);
     if (best != CUPTI_SUCCESS) best = result;
   }
+  // An older CUPTI records every call or none, and add_driver_call leaves the others out.
+  if (!cupti.cuptiActivityEnableDriverApi)
+    return cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER);
   return best;
 }
 

@@ -97,6 +97,8 @@ bool open_cupti(Segment& segment) {
 #define MPIPROF_LOAD(name)                                                 \
   cupti.name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name)); \
   if (!cupti.name) missing = #name;
+  MPIPROF_LOAD(cuptiActivityEnableDriverApi)
+  missing = nullptr;  // We can do without that one.
   MPIPROF_CUPTI_FUNCTIONS(MPIPROF_LOAD)
 #undef MPIPROF_LOAD
 

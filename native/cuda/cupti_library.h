@@ -10,7 +10,6 @@ namespace mpiprof::cuda {
 #define MPIPROF_CUPTI_FUNCTIONS(X)              \
   X(cuptiActivityConfigureUnifiedMemoryCounter) \
   X(cuptiActivityEnable)                        \
-  X(cuptiActivityEnableDriverApi)               \
   X(cuptiActivityFlushAll)                      \
   X(cuptiActivityGetNextRecord)                 \
   X(cuptiActivityGetNumDroppedRecords)          \
@@ -26,6 +25,7 @@ namespace mpiprof::cuda {
 struct Cupti {
 #define MPIPROF_MEMBER(name) decltype(&::name) name;
   MPIPROF_CUPTI_FUNCTIONS(MPIPROF_MEMBER)
+  MPIPROF_MEMBER(cuptiActivityEnableDriverApi)  // Null up to CUPTI 12.4.
 #undef MPIPROF_MEMBER
 };
 

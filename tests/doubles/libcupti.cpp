@@ -218,11 +218,13 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
+#ifndef UP_TO_12_4
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t enable) {
   REQUIRE(cupti.request && enable, CUPTI_ERROR_NOT_INITIALIZED);
   cupti.driver_calls.insert(id);
   return CUPTI_SUCCESS;
 }
+#endif
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   REQUIRE(cupti.complete, CUPTI_ERROR_INVALID_OPERATION);

@@ -8,8 +8,16 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.machine import MPICH, WORKLOADS, any_launcher, output_of, require, require_namespaces
-from support.profiling import mpiprof, profile
+from support.machine import (
+    MPICH,
+    MPIPROF,
+    WORKLOADS,
+    any_launcher,
+    output_of,
+    require,
+    require_namespaces,
+)
+from support.profiling import Profile, mpiprof, profile, run
 
 HALF_A_SECOND = "start launch:1 sync sleep:500"
 
@@ -88,19 +96,38 @@ def test_a_child_in_a_container(script, tmp_path):
     assert_missed(result, "used CUDA", "as in a container", "run mpiprof inside it")
 
 
-def test_a_setgid_child(build, script, tmp_path):
+# Without the right to trace others, as for any user but root, the child's maps cannot be read.
+@pytest.mark.parametrize(
+    "as_user", [(), ("setpriv", "--bounding-set=-sys_ptrace")], ids=["root", "user"]
+)
+def test_a_setgid_child(build, as_user, tmp_path):
     if os.getuid():
         pytest.skip("needs root, to give a file away")
     program = shutil.copy(build.mpi(MPICH, "call_cost.c"), tmp_path)
     os.chown(program, -1, 65534)
     os.chmod(program, 0o2755)
-    result = script("./call_cost 40000000; true")
+    run(
+        *as_user,
+        MPIPROF,
+        "run",
+        "-o",
+        "report",
+        "sh",
+        "-c",
+        "./call_cost 40000000; true",
+        cwd=tmp_path,
+    )
+    result = Profile(tmp_path / "report")
     assert_missed(result, "`./call_cost 40000000` used MPI", "setuid or setgid", "neither bit")
 
 
 def test_a_child_that_only_lists_gpus_raises_nothing(build, script):
     with_nvml = {"LD_LIBRARY_PATH": str(build.nvml().parent)}
     assert script('env -i "$GPU_STEPS" sleep:1000', env=with_nvml).problems == []
+
+
+def test_a_child_that_writes_a_title_over_its_environment_raises_nothing(script):
+    assert script('sleep 0.5; "$GPU_STEPS" start retitle launch:1 sync sleep:700').problems == []
 
 
 def test_ordinary_tools_raise_nothing_even_with_no_environment(script):

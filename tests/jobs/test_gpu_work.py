@@ -224,11 +224,16 @@ def test_cupti_trouble_is_a_finding_and_the_job_goes_on(on_doubles, env, code, w
     assert set(result.problems) <= {code}
 
 
-def test_cupti_is_found_in_the_toolkit(build, on_doubles, tmp_path):
-    folder = tmp_path / "toolkit" / "extras" / "CUPTI"
+@pytest.mark.parametrize(("variable", "inside"), [("CUDA_HOME", ""), ("NVHPC_ROOT", "cuda/12.9")])
+def test_cupti_is_found_in_the_toolkit(build, on_doubles, variable, inside, tmp_path):
+    folder = tmp_path / "toolkit" / inside / "extras" / "CUPTI"
     folder.mkdir(parents=True)
-    (folder / "lib64").symlink_to(build.libcupti().parent)
-    env = {"LD_LIBRARY_PATH": "", "CUDA_HOME": str(tmp_path / "toolkit")}
+    (folder / "lib64").symlink_to(build.libcupti(major=12).parent)
+    env = {
+        "LD_LIBRARY_PATH": "",
+        "CUDA_DOUBLE_DRIVER": "12090",
+        variable: str(tmp_path / "toolkit"),
+    }
     assert launches(on_doubles("start launch:2 sync", env=env)) == 2
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pytest
-from support.machine import any_launcher, output_of
+from support.machine import WORKLOADS, any_launcher, output_of, require
 from support.profiling import Profile, profile
 from support.recordings import Recording, replay
 
@@ -150,9 +150,23 @@ def test_driver_records_as_cupti_wrote_them(build, tmp_path):
     assert calls == {"cuCtxSynchronize": 32, "cuGraphLaunch": 5, "cuLaunchKernel": 74}
 
 
+def test_a_cupti_that_cannot_choose_among_driver_calls(build, tmp_path):
+    result = replay(build, "known-work-12.9", tmp_path, major=12, flags=("-DUP_TO_12_4",))
+    calls = result.by("cuda", "function")
+    assert (calls["cuLaunchKernel"]["calls"], result.problems) == (74, [])
+    assert "cuKernelGetName" not in calls
+
+
 def test_a_kernel_with_no_times_is_counted_and_kept_out_of_durations(build, tmp_path):
     result = replay(build, "hang-forced-flush", tmp_path)
     (spin,) = result.json["kernels"]
     finished = [r["end"] - r["start"] for r in Recording("hang-forced-flush").of_type("kernel")]
     assert (spin["launches"], spin["untimed"], spin["total_ns"]) == (101, 1, sum(finished))
     assert "1 record had no times" in result.finding("gpu_records_lost")["message"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["known_work.cu", "device_work.cu"])
+def test_the_cuda_workloads_compile_even_where_they_cannot_run(name, tmp_path):
+    output_of(require("nvcc", "the CUDA toolkit"), "-c", WORKLOADS / name, cwd=tmp_path)
+    assert list(tmp_path.glob("*.o"))

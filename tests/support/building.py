@@ -64,13 +64,17 @@ class Builder:
     def libcuda(self):
         return self._double("libcuda.so.1", "libcuda.cpp")
 
-    def libcupti(self, major=13):
+    def libcupti(self, major=13, flags=()):
         header = (NVIDIA / "include" / "cupti_driver_cbid.h").read_text()
         calls = re.findall(r"CUPTI_DRIVER_TRACE_CBID_(cu\w+)\s*=\s*(\d+)", header)
         table = "".join(f'{{{number}, "{name}"}},\n' for name, number in calls)
         (self.folder / "driver_calls.inc").write_text(table)
         return self._double(
-            f"libcupti.so.{major}", "libcupti.cpp", f"-I{self.folder}", *linking(self.libcuda())
+            f"libcupti.so.{major}",
+            "libcupti.cpp",
+            f"-I{self.folder}",
+            *flags,
+            *linking(self.libcuda()),
         )
 
     def nvml(self):

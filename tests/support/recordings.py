@@ -82,10 +82,10 @@ class Recording:
             return list(csv.DictReader(file, delimiter="\t"))
 
 
-def replay(build, name, folder, *options, major=13):
+def replay(build, name, folder, *options, major=13, flags=()):
     script = Recording(name).write_script(folder / "script")
     doubles = {
-        "LD_LIBRARY_PATH": str(build.libcupti(major).parent),
+        "LD_LIBRARY_PATH": str(build.libcupti(major, flags).parent),
         "CUDA_DOUBLE_DRIVER": {12: "12090", 13: "13000"}[major],
     }
     return profile(*options, build.replay(), script, cwd=folder, env=doubles)

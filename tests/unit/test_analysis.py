@@ -178,3 +178,18 @@ def test_gpu_time_and_time_elsewhere_agree_with_counting_each_nanosecond(tmp_pat
         expected.append((len(on_gpu), len(in_mpi), 100 - len(on_gpu | in_mpi)))
     ranks = write_report(tmp_path, rows).json["ranks"]
     assert [(rank["gpu_ns"], rank["mpi_ns"], rank["other_ns"]) for rank in ranks] == expected
+
+
+def test_the_flag_offered_for_a_kokkos_kernel_selects_it_and_not_its_namesakes(tmp_path):
+    rows = [rank_row(0)]
+    for functor, total_ns in (("4Axpy", 1), ("7Stencil", 2)):
+        driver = f"NS0_11ParallelForIN3app{functor}ENS_11RangePolicyIJEEENS_4CudaEEE"
+        kernel = name_kernel(f"_ZN6Kokkos4Impl33cuda_parallel_launch_local_memoryI{driver}EEvT_")
+        totals = {"rank": 0, "kernel": kernel.kernel, "launches": 1, "total_ns": total_ns}
+        rows += [("kernel_names", kernel._asdict()), ("kernel_totals", totals)]
+    result = write_report(tmp_path, rows)
+    finding = result.filtered(kernel_name="app::Axpi").finding("no_kernels_matched")
+    assert "The nearest: app::Axpy" in finding["message"]
+    assert finding["fix"].startswith("Use -k 'regex:app.*Axpy', or -k 'regex:app.*Stencil' for")
+    kernels = result.filtered(kernel_name="regex:app.*Axpy").by("kernels", "label")
+    assert (kernels["app::Axpy"]["selected"], kernels["app::Stencil"]["selected"]) == (1, 0)

@@ -6,8 +6,9 @@
 
 #include "device_work.h"
 
-// Declared here, since its header comes in a package of its own.
-extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+// Declared here, since their header comes in a package of its own.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 namespace {
 

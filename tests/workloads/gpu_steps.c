@@ -11,6 +11,8 @@
 
 #include "device_work.h"
 
+extern char** environ;
+
 static void* launch_one(void* unused) {
   device_axhelm(0, 1000);
   return unused;
@@ -46,6 +48,7 @@ int main(int argc, char** argv) {
     else if (!strcmp(step, "end")) nvtxRangeEnd(started);
     else if (!strcmp(step, "capture")) device_capture(number);
     else if (!strcmp(step, "profiler")) start_own_profiler();
+    else if (!strcmp(step, "retitle")) for (char** entry = environ; *entry; ++entry) memset(*entry, ' ', strlen(*entry));
     else if (!strcmp(step, "_exit")) _exit(0);
     else if (!strcmp(step, "sleep")) usleep(1000 * number);
     else if (!strcmp(step, "kill")) raise(SIGKILL);

@@ -7,15 +7,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from mpiprof.protocol import layout, records
-from mpiprof.protocol.chunks import (
-    Binding,
-    Identity,
-    MissedProcess,
-    ProcessUpdate,
-    ProtocolError,
-    State,
-)
+from mpiprof.protocol.chunks import ProcessUpdate, ProtocolError, State
 from mpiprof.protocol.layout import KeeperStatus
+from mpiprof.protocol.notes import Binding, Identity, MissedProcess
 
 Cell = TypeVar("Cell", bound=ctypes.Structure)
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -23,8 +24,8 @@ from mpiprof.launcher.program import Program, behind_wrappers, find_program
 from mpiprof.mpi_family import MpiFamily
 
 _USUAL_LIBRARIES = {
-    MpiFamily.OPEN_MPI: "libmpi.so.40",
-    MpiFamily.MPICH: "libmpi.so.12:libmpich.so.12",
+    MpiFamily.OPEN_MPI: ["libmpi.so.40"],
+    MpiFamily.MPICH: ["libmpi.so.12", "libmpich.so.12"],
 }
 _SHM_FOR_TOTALS = 1 << 20
 _SHM_FOR_A_WHOLE_RING = 1 << 30  # A ring takes a 16th of what is left once half is reserved.
@@ -83,8 +84,11 @@ def _mpi_libraries(program: Program, launcher: list[str]) -> list[str]:
             path for name, path in program.libraries.items() if name.startswith("libmpi_gtl")
         )
         return list(map(str, [program.mpi[1], *transports]))
-    family = family_of(launcher[0])
-    return [_USUAL_LIBRARIES[family]] if family else []
+    if not (family := family_of(launcher[0])):
+        return []
+    names = _USUAL_LIBRARIES[family]
+    beside_launcher = Path(shutil.which(launcher[0]) or launcher[0]).parent.parent / "lib"
+    return [os.pathsep.join([*(str(beside_launcher / name) for name in names), *names])]
 
 
 def _finding(analysis: Analysis, *codes: str) -> Finding | None:

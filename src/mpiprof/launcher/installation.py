@@ -57,6 +57,8 @@ def _package_folder(name: str) -> Path:
 
 def _cupti_folders() -> list[Path]:
     toolkits = [Path(os.environ[name]) for name in _TOOLKIT_VARIABLES if os.environ.get(name)]
+    if hpc_sdk := os.environ.get("NVHPC_ROOT"):  # It holds a toolkit for each CUDA version.
+        toolkits += sorted(Path(hpc_sdk, "cuda").glob("[0-9]*"), reverse=True)
     if nvcc := shutil.which("nvcc"):
         toolkits.append(Path(nvcc).resolve().parent.parent)
     toolkits.append(Path("/usr/local/cuda"))

@@ -7,11 +7,12 @@ import time
 from pathlib import Path
 
 from mpiprof.protocol import layout
-from mpiprof.rank_agent.agent import remove_rank_directory
+from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.collector import Collector
 from mpiprof.rank_agent.identity import identify
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.spool import Spool
+from mpiprof.rank_agent.watcher import Watcher
 
 _PATIENCE_S = 30.0
 
@@ -33,12 +34,13 @@ def _salvage_rank(settings: AgentSettings, directory: Path, deadline: float) -> 
         if os.fstat(lock).st_uid != os.getuid() or not _take_lock(lock, deadline):
             return
         try:
-            collector = Collector(settings, str(directory), identify(None, None))
+            idle_watcher = Watcher(str(directory), traces_gpu=False)
+            collector = Collector(settings, str(directory), identify(None, None), idle_watcher)
             collector.look_for_processes()
             for chunk in collector.collect(last=True):
                 Spool(settings.spool, collector.source).append([chunk.encode()])
         finally:
-            remove_rank_directory(str(directory))
+            rank_directory.remove(str(directory))
     finally:
         os.close(lock)
 

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import msgpack
 import zstandard
 
+from mpiprof.protocol.notes import Binding, Identity, MissedProcess, Notes
+
 VERSION = 1
 MOST_CHUNK_BYTES = 96 << 20  # Compressed or not. A process's cells and strings come to 48 MiB.
 
@@ -19,46 +21,6 @@ _decompressor = zstandard.ZstdDecompressor()
 
 class ProtocolError(Exception):
     """Bytes that are not what this protocol writes."""
-
-
-class Identity(NamedTuple):
-    """Where a rank runs, and who the launcher says that it is."""
-
-    host: str
-    rank: int | None
-    size: int | None
-    clock: str  # Equal for ranks whose monotonic clocks are one and the same.
-    wall_clock_offset_ns: int
-    has_gpu: bool
-    cpus: str
-    visible_devices: str | None  # CUDA_VISIBLE_DEVICES, after any binding.
-
-
-class Binding(NamedTuple):
-    """What --gpu-bind did for a rank."""
-
-    chosen: str | None
-    offered: list[str]  # The UUIDs that it chose among.
-    error: str | None
-
-
-class MissedProcess(NamedTuple):
-    """A process that uses MPI or CUDA out of the library's sight."""
-
-    pid: int
-    command: bytes  # The arguments, each ended by a NUL.
-    uses: str | None
-    cause: str
-    left_running: bool = False
-
-
-class Notes(NamedTuple):
-    """What the agent has learnt from outside the application."""
-
-    missed: list[MissedProcess]
-    programs: list[bytes]  # The executables that ran: one may contain MPI itself.
-    binding: Binding | None
-    truncated_ns: int | None  # When --max-size was reached.
 
 
 class ProcessUpdate(NamedTuple):

@@ -5,34 +5,29 @@ import select
 import sys
 import time
 
-from mpiprof.protocol import layout
+from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.collector import Collector
 from mpiprof.rank_agent.identity import identify, rank_and_size
 from mpiprof.rank_agent.sender import Sender
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.spool import Spool
+from mpiprof.rank_agent.watcher import Watcher
 
 _LOOK_EVERY_S = 0.05  # MPI_Abort waits 200 ms for us.
 _SEND_EVERY_S = 0.2
-_WATCH_EVERY_S = 0.15  # A missed process that lives 0.5 s must be seen.
 _PATIENCE_ON_ABORT_S = 0.08
 _PATIENCE_AT_END_S = 0.5
 _PATIENCE_FOR_DYING_S = 0.2
 
 
-def serve(settings: AgentSettings) -> None:
-    directory = os.environ[layout.DIRECTORY_VARIABLE]
+def serve(settings: AgentSettings, directory: str, watcher: Watcher) -> None:
     rank, size = (0, 1) if settings.alone else rank_and_size(os.environ)
-    collector = Collector(settings, directory, identify(rank, size))
+    collector = Collector(settings, directory, identify(rank, size), watcher)
     sender = Sender(settings.endpoint, Spool(settings.spool, collector.source))
 
-    watch_at = 0.0
     send_at = 0.0
     pause = 0.0
     while not select.select([sys.stdin], [], [], pause)[0]:
-        if time.monotonic() >= watch_at:
-            watch_at = time.monotonic() + _WATCH_EVERY_S
-            collector.watcher.look()
         collector.look_for_processes()
         segments = collector.segments.values()
         aborting = [segment for segment in segments if segment.is_aborting()]
@@ -49,25 +44,21 @@ def serve(settings: AgentSettings) -> None:
         sender.follow_up()
         pause = 0.0 if busy else _LOOK_EVERY_S
 
+    watcher.stop()
     collector.look_for_processes()
-    if not collector.keeper_status().end_ns:
+    keeper = rank_directory.keeper_status(directory)
+    if not keeper.end_ns or keeper.wait_status:
         _let_processes_die(collector)
     for chunk in collector.collect(last=True):
         sender.send(chunk)
     sender.flush(_PATIENCE_AT_END_S)
-    remove_rank_directory(directory)
+    rank_directory.remove(directory)
 
 
 def _let_processes_die(collector: Collector) -> None:
-    """A killed keeper takes the application with it, a moment later."""
+    """When a rank fails or is killed, its other processes may follow a moment later."""
     deadline = time.monotonic() + _PATIENCE_FOR_DYING_S
     while time.monotonic() < deadline and any(
         segment.has_writer() for segment in collector.segments.values()
     ):
         time.sleep(0.005)
-
-
-def remove_rank_directory(directory: str) -> None:
-    for name in os.listdir(directory):
-        os.unlink(os.path.join(directory, name))
-    os.rmdir(directory)

@@ -9,18 +9,10 @@ from collections.abc import Iterator
 import msgpack
 
 from mpiprof.protocol import chunks, layout, rank_list
-from mpiprof.protocol.chunks import (
-    Binding,
-    Chunk,
-    EventBatch,
-    Identity,
-    MissedProcess,
-    Notes,
-    ProcessUpdate,
-    State,
-)
-from mpiprof.protocol.layout import KeeperStatus
+from mpiprof.protocol.chunks import Chunk, EventBatch, ProcessUpdate, State
+from mpiprof.protocol.notes import Binding, Identity, MissedProcess, Notes
 from mpiprof.protocol.records import EVENTS
+from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.segment import Segment, pid_in
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.watcher import Watcher
@@ -31,16 +23,18 @@ _IDENTITY_FILE = "identity"
 
 
 class Collector:
-    def __init__(self, settings: AgentSettings, directory: str, identity: Identity) -> None:
+    def __init__(
+        self, settings: AgentSettings, directory: str, identity: Identity, watcher: Watcher
+    ) -> None:
         """Take the identity that an earlier collector left here, if there was one."""
         self._run = settings.run
         self._directory = directory
-        self._identity = _settle_identity(os.path.join(directory, _IDENTITY_FILE), identity)
+        self._identity = _settle_identity(directory, identity)
         self.source = f"{self._identity.host}-{directory.rpartition('-')[2]}"
         self.segments: dict[str, Segment] = {}
-        self.watcher = Watcher(self.keeper_status().pid, directory, traces_gpu=settings.traces_gpu)
+        self._watcher = watcher
         self._unrecorded: list[str] = []
-        binding = self._read(layout.BINDING_FILE)
+        binding = rank_directory.read(self._directory, layout.BINDING_FILE)
         self._binding = Binding(*msgpack.unpackb(binding)) if binding else None
         self._traced, self._room = _share_of_trace(settings, self._identity)
         self._truncated_ns: int | None = None
@@ -50,10 +44,6 @@ class Collector:
         self._notes_sent: Notes | None = None
         self._sent_ns = 0
         self._processes_ended = 0
-
-    def keeper_status(self) -> KeeperStatus:
-        written = self._read(layout.KEEPER_FILE)
-        return KeeperStatus.from_buffer_copy(written.ljust(ctypes.sizeof(KeeperStatus), b"\0"))
 
     def look_for_processes(self) -> None:
         self._unrecorded.clear()
@@ -69,7 +59,9 @@ class Collector:
     def collect(self, *, last: bool = False) -> Iterator[Chunk]:
         updates: list[ProcessUpdate] = []
         batches: list[EventBatch] = []
-        application_ended = last and bool(self.keeper_status().end_ns)
+        # After a failure, what still runs may be the job itself, about to be killed.
+        keeper = rank_directory.keeper_status(self._directory)
+        application_ended = last and bool(keeper.end_ns) and not keeper.wait_status
         for segment in list(self.segments.values()):
             running = segment.has_writer()
             ended = last or not running
@@ -90,7 +82,7 @@ class Collector:
         if last:
             self._note_unrecorded()
             if application_ended:
-                self.watcher.note_daemons()
+                self._watcher.note_daemons()
         if last or updates or batches or time.monotonic_ns() - self._sent_ns >= _HEARTBEAT_NS:
             yield self._chunk(updates, batches, last=last)
 
@@ -107,8 +99,12 @@ class Collector:
     def _note_unrecorded(self) -> None:
         for name in self._unrecorded:
             skipped = name.startswith(layout.SKIPPED_PREFIX)
-            command, cause = (self._read(name), "application_only") if skipped else (b"", "no_room")
-            self.watcher.missed[pid_in(name)] = MissedProcess(pid_in(name), command, None, cause)
+            command, cause = (
+                (rank_directory.read(self._directory, name), "application_only")
+                if skipped
+                else (b"", "no_room")
+            )
+            self._watcher.missed[pid_in(name)] = MissedProcess(pid_in(name), command, None, cause)
 
     def _remove(self, segment: Segment) -> None:
         """Free the memory now, for a rank that runs many short processes."""
@@ -116,15 +112,12 @@ class Collector:
         segment.close()
         os.unlink(os.path.join(self._directory, segment.name))
 
-    def _read(self, name: str) -> bytes:
-        return _read_if_there(os.path.join(self._directory, name))
-
     def _chunk(
         self, updates: list[ProcessUpdate], batches: list[EventBatch], *, last: bool = False
     ) -> Chunk:
         """Make a chunk of what the two lists hold, and empty them."""
-        keeper = self._read(layout.KEEPER_FILE)
-        missed, programs = list(self.watcher.missed.values()), list(self.watcher.programs)
+        keeper = rank_directory.read(self._directory, layout.KEEPER_FILE)
+        missed, programs = list(self._watcher.missed.values()), list(self._watcher.programs)
         notes = Notes(missed, programs, self._binding, self._truncated_ns)
         # The first and last chunks can stand alone.
         whole = last or not self._sent_ns
@@ -158,19 +151,11 @@ def _share_of_trace(settings: AgentSettings, identity: Identity) -> tuple[bool, 
     return traced, sys.maxsize >> 8 if room is None else room
 
 
-def _read_if_there(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
-    except FileNotFoundError:
-        return b""
-
-
-def _settle_identity(path: str, identity: Identity) -> Identity:
-    if left := _read_if_there(path):
+def _settle_identity(directory: str, identity: Identity) -> Identity:
+    if left := rank_directory.read(directory, _IDENTITY_FILE):
         return Identity(*msgpack.unpackb(left))
     try:
-        with open(path, "wb") as file:
+        with open(os.path.join(directory, _IDENTITY_FILE), "wb") as file:
             file.write(msgpack.packb(identity))
     except OSError:
         pass  # The memory is full. Only one who takes over would have read it.

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from mpiprof.protocol import layout, rank_list
-from mpiprof.protocol.chunks import Binding
+from mpiprof.protocol.notes import Binding
 from mpiprof.rank_agent.identity import local_rank
 
 _LOCK_PATIENCE_S = 2.0

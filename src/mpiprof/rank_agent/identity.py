@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from mpiprof.protocol import rank_list
-from mpiprof.protocol.chunks import Identity
+from mpiprof.protocol.notes import Identity
 
 # Slurm's come last: under mpiexec inside sbatch they are set, and stale.
 _RANK_AND_SIZE_VARIABLES = (

@@ -4,17 +4,19 @@ import contextlib
 import os
 import re
 import stat
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mpiprof.protocol import layout
-from mpiprof.protocol.chunks import MissedProcess
-from mpiprof.rank_agent import nvml
+from mpiprof.protocol.notes import MissedProcess
+from mpiprof.rank_agent import nvml, rank_directory
 
 _MPI = re.compile(rb"/libmpi(ch|_abi|_cray|_(gnu|intel|nvidia)\w*)?\.so")
 _CUDA = re.compile(rb"/libcuda\.so")
 _OURS = b"/libmpiprof.so"
 _MPS = b"nvidia-cuda-mps"
+_LOOK_EVERY_S = 0.2  # A missed process that lives 0.5 s must be seen.
 _MOST_PROGRAMS = 32
 _MOST_MISSED = 100
 _MOST_PROGRAM_BYTES = 4 << 20  # The names of the libraries that a program needs come early.
@@ -34,18 +36,33 @@ class _Verdict(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, application: int, directory: str, *, traces_gpu: bool) -> None:
+    def __init__(self, directory: str, *, traces_gpu: bool) -> None:
         self.missed: dict[int, MissedProcess] = {}
         self.programs: list[bytes] = []
-        self._application = application
+        self._application = rank_directory.keeper_status(directory).pid
         self._directory = os.fsencode(directory)
         self._traces_gpu = traces_gpu
         self._settled: dict[int, _Sighting] = {}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
 
-    def look(self) -> None:
+    def start(self) -> None:
+        """Watch from a thread, which a slow spool or a full ring cannot hold up."""
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join(_LOOK_EVERY_S)
+
+    def _watch(self) -> None:
+        self._look()
+        while not self._stopping.wait(_LOOK_EVERY_S):
+            self._look()
+
+    def _look(self) -> None:
         settled = {}
         for pid in _tree(self._application):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            with contextlib.suppress(OSError):  # It has just ended, or is hidden from us.
                 now, before = _sight(pid), self._settled.get(pid)
                 unchanged = before and before in (now, now._replace(size=None))
                 if pid in self.missed or _MPS in now.name:
@@ -55,9 +72,9 @@ class Watcher:
         self._settled = settled
 
     def note_daemons(self) -> None:
-        """Call it once the application has ended by itself."""
-        for pid, process in self.missed.items():
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        """Call it once the application has ended well."""
+        for pid, process in list(self.missed.items()):
+            with contextlib.suppress(OSError):
                 self.missed[pid] = process._replace(left_running=bool(_read(pid, "cmdline")))
 
     def _examine(self, pid: int, sighting: _Sighting) -> _Sighting | None:
@@ -86,6 +103,8 @@ class Watcher:
         environment = {name: value for name, _, value in entries}
         injection = environment.get(b"CUDA_INJECTION64_PATH", b"")
         preloaded = _OURS in environment.get(b"LD_PRELOAD", b"")
+        if _OURS in maps and not preloaded and not injection:
+            return None  # It began with our settings, and has written its title over them.
         misses_mpi, misses_cuda = True, self._traces_gpu
         if layout.DIRECTORY_VARIABLE.encode() not in environment:
             cause = "environment"
@@ -111,9 +130,10 @@ def _sight(pid: int) -> _Sighting:
 
 def _judge_privileged(pid: int) -> _Verdict:
     """The maps of a setuid process are closed to us, but its file may not be."""
-    program = os.path.join(os.getcwdb(), _read(pid, "cmdline").partition(b"\0")[0])
-    with contextlib.suppress(OSError):
-        if _is_setuid(program):
+    name = _read(pid, "cmdline").partition(b"\0")[0]
+    for folder in [os.curdir] if b"/" in name else os.get_exec_path():
+        program = os.path.join(os.fsencode(folder), name)
+        if os.path.isfile(program) and _is_setuid(program):
             with open(program, "rb") as file:
                 names = file.read(_MOST_PROGRAM_BYTES).replace(b"\0", b"/")
             return _Verdict(_name_uses(bool(_MPI.search(names)), b"/libcuda" in names), "setuid")
@@ -138,7 +158,7 @@ def _tree(root: int) -> Iterator[int]:
     waiting = [root]
     while waiting:
         yield (pid := waiting.pop())
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+        with contextlib.suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
-                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                with contextlib.suppress(OSError):
                     waiting += map(int, _read(pid, f"task/{thread}/children").split())

@@ -17,7 +17,7 @@ def print_table(rows: list[dict[str, Any]], output: IO[str]) -> None:
         for column in (rows[0] if rows else ())
         if column not in _LEFT_TO_JSON and any(row[column] not in (None, []) for row in rows)
     ]
-    lines = [[column.removesuffix("_ns") for column in columns] or ["(no rows)"]]
+    lines = [[column.replace("_ns", "_time") for column in columns] or ["(no rows)"]]
     lines += [[_cell(column, row[column]) for column in columns] for row in rows]
     widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
     for cells in lines:

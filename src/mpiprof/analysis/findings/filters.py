@@ -9,7 +9,7 @@ from typing import Any
 from mpiprof.analysis.findings.finding import Finding
 from mpiprof.analysis.selection.names import REGEX_PREFIX, NameTest
 from mpiprof.analysis.selection.parsed import NAME_COLUMNS, Selection
-from mpiprof.analysis.selection.patterns import PatternError, literal, translate
+from mpiprof.analysis.selection.patterns import PatternError, translate
 from mpiprof.analysis.wording import brief, counted, name_ranks
 from mpiprof.store.report import Report
 
@@ -17,9 +17,9 @@ _SUGGESTIONS = 3
 _NO_SECOND_JOB = "`mpiprof report` takes the same filters, so the job need not run again."
 
 _HOTTEST = """
-SELECT name, label, mangled, count(*) OVER (PARTITION BY name) AS namesakes
+SELECT name, label, demangled, mangled, count(*) OVER (PARTITION BY name) AS namesakes
 FROM stored.kernel_totals JOIN stored.kernel_names USING (kernel)
-GROUP BY name, label, mangled ORDER BY sum(total_ns) DESC, mangled
+GROUP BY name, label, demangled, mangled ORDER BY sum(total_ns) DESC, mangled
 """
 
 
@@ -81,7 +81,7 @@ def _no_match(report: Report, selection: Selection, ranks: list[int]) -> Finding
     else:
         cause, flag = _explain_ranges(report, selection)
     hottest = _listed(kernel["label"] for kernel in kernels)
-    hottest_flag = _flag_for(kernels[0])
+    hottest_flag = _flag_for(kernels[0], selection)
     fix = f"Use {hottest_flag} for the hottest."
     if flag and flag != hottest_flag:
         fix = f"Use {flag}, or {hottest_flag} for the hottest."
@@ -106,10 +106,9 @@ def _explain_name(
                 f"--kernel-name-base {base}",
             )
 
-    nearest = _nearest(name.text, kernels, ("name", "label"))
-    cause = f"{start}." + (
-        f" The nearest: {_listed(kernel['name'] for kernel in nearest)}." if nearest else ""
-    )
+    nearest = _nearest(name.text, kernels, ("label", *NAME_COLUMNS.values()))
+    names = _listed(kernel["name" if kernel["namesakes"] == 1 else "label"] for kernel in nearest)
+    cause = f"{start}. The nearest: {names}." if nearest else f"{start}."
     if (
         name.pattern is None
         and (pattern := _as_pattern(name.text))
@@ -117,7 +116,7 @@ def _explain_name(
     ):
         cause += " -k compares the whole name, unless it begins with regex:."
         return cause, f"-k {shlex.quote(REGEX_PREFIX + name.text)}"
-    return cause, _flag_for(nearest[0]) if nearest else None
+    return cause, _flag_for(nearest[0], selection) if nearest else None
 
 
 def _explain_ranges(report: Report, selection: Selection) -> tuple[str, str | None]:
@@ -161,18 +160,17 @@ def _nearest(
     return [row for score, row in scored[:_SUGGESTIONS] if score >= 0.5]
 
 
-def _flag_for(kernel: dict[str, Any]) -> str:
+def _flag_for(kernel: dict[str, Any], selection: Selection) -> str:
     """A framework's kernels all have one name, and only the functor tells them apart."""
+    functor = re.findall(r"\w+", kernel["label"].partition("lambda")[0])
     if kernel["namesakes"] == 1:
-        return f"-k {shlex.quote(kernel['name'])}"
-    words = [
-        word
-        for word in re.findall(r"\w+", kernel["label"].partition("lambda")[0])
-        if word in kernel["mangled"]
-    ]
-    if kernel["name"] in words or not words:
-        return f"-k {shlex.quote(kernel['mangled'])}"
-    return f"-k {shlex.quote(REGEX_PREFIX + '.*'.join(map(literal, words[-2:])))}"
+        base, name = "function", kernel["name"]
+    elif kernel["name"] in functor or not functor:
+        base, name = "mangled", kernel["mangled"]
+    else:
+        base, name = "demangled", REGEX_PREFIX + ".*".join(functor[-2:])
+    needs_base = selection.filters.kernel_name_base not in (None, base)
+    return shlex.join(["-k", name, *["--kernel-name-base", base] * needs_base])
 
 
 def _listed(names: Iterable[str]) -> str:

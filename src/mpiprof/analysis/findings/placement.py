@@ -22,7 +22,7 @@ def _failed_bindings(report: Report) -> Iterator[Finding]:
             "warning",
             row["ranks"],
             f"--gpu-bind left {name_ranks(row['ranks'])} unbound: {row['error']}.",
-            "A map counts from 0 among the GPUs that a rank can see; `mpiprof doctor` lists them.",
+            "`mpiprof doctor` shows the GPUs that a rank can see, which a map counts from 0.",
         )
 
 

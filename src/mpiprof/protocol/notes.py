@@ -1,0 +1,43 @@
+"""What the agent says of a rank, as seen from outside the application. Chunks carry these."""
+
+from typing import NamedTuple
+
+
+class Identity(NamedTuple):
+    """Where a rank runs, and who the launcher says that it is."""
+
+    host: str
+    rank: int | None
+    size: int | None
+    clock: str  # Equal for ranks whose monotonic clocks are one and the same.
+    wall_clock_offset_ns: int
+    has_gpu: bool
+    cpus: str
+    visible_devices: str | None  # CUDA_VISIBLE_DEVICES, after any binding.
+
+
+class Binding(NamedTuple):
+    """What --gpu-bind did for a rank."""
+
+    chosen: str | None
+    offered: list[str]  # The UUIDs that it chose among.
+    error: str | None
+
+
+class MissedProcess(NamedTuple):
+    """A process that uses MPI or CUDA out of the library's sight."""
+
+    pid: int
+    command: bytes  # The arguments, each ended by a NUL.
+    uses: str | None
+    cause: str
+    left_running: bool = False
+
+
+class Notes(NamedTuple):
+    """What the agent has learnt from outside the application."""
+
+    missed: list[MissedProcess]
+    programs: list[bytes]  # The executables that ran: one may contain MPI itself.
+    binding: Binding | None
+    truncated_ns: int | None  # When --max-size was reached.

@@ -1,0 +1,27 @@
+"""The small files in a rank's shared-memory directory."""
+
+import ctypes
+import os
+
+from mpiprof.protocol import layout
+from mpiprof.protocol.layout import KeeperStatus
+
+
+def read(directory: str, name: str) -> bytes:
+    """Give nothing for a file that is not there."""
+    try:
+        with open(os.path.join(directory, name), "rb", buffering=0) as file:
+            return file.read()
+    except FileNotFoundError:
+        return b""
+
+
+def keeper_status(directory: str) -> KeeperStatus:
+    written = read(directory, layout.KEEPER_FILE)
+    return KeeperStatus.from_buffer_copy(written.ljust(ctypes.sizeof(KeeperStatus), b"\0"))
+
+
+def remove(directory: str) -> None:
+    for name in os.listdir(directory):
+        os.unlink(os.path.join(directory, name))
+    os.rmdir(directory)
