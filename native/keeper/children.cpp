@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,6 +17,7 @@
 namespace mpiprof::keeper {
 namespace {
 
+constexpr int kAgentPatienceMs = 2000;
 constexpr int kChooserPatienceMs = 120'000;
 
 void prepend(const char* variable, const char* value) {
@@ -133,10 +135,14 @@ void bind_gpu(const Options& options, const char* directory) {
 
 Agent start_agent(const Options& options, const char* directory, int directory_lock) {
   int lifeline[2];
-  if (pipe2(lifeline, O_CLOEXEC) != 0) return {-1, -1};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline) != 0) return {-1, -1};
   const pid_t child = fork();
   if (child != 0) {
     close(lifeline[0]);
+    // Until the agent watches, a child could come and go unseen. A dead one ends the wait too.
+    pollfd watching{lifeline[1], POLLIN, 0};
+    char word;
+    if (poll(&watching, 1, kAgentPatienceMs) > 0) recv(lifeline[1], &word, 1, 0);
     return {child, lifeline[1]};
   }
   // In a session of its own, and with signals still blocked, the agent outlives the SIGKILL that

@@ -30,6 +30,7 @@ struct Agent {
   pid_t pid;
   int lifeline;  // The agent finishes when this closes, as it also does if the keeper is killed.
 };
+// Returns when the agent says that it is watching, or after 2 s.
 Agent start_agent(const Options& options, const char* directory, int directory_lock);
 
 // In a child of ours: lets go of the launcher's pipes and sockets, which it waits to see closed.

@@ -1,5 +1,5 @@
 // The keeper: the process that the launcher sees, and the application's parent. It starts the
-// application and the agent, outlives every signal that can be caught, records how the
+// agent and the application, outlives every signal that can be caught, records how the
 // application ended, and ends the same way.
 #include <fcntl.h>
 #include <signal.h>
@@ -132,12 +132,13 @@ void wait_for_exit(pid_t child, int64_t patience_ns) {
   Keeper keeper(directory);
 
   bind_gpu(options, path);
+  const Agent agent = start_agent(options, path, directory);
+  // No earlier, so that a signal that came ahead of the application is forwarded to it.
   Witness witness;
   const int64_t start_ns = now_ns();
   const pid_t application = start_application(options, inherited, path, start_ns);
   if (application < 0) run_unprofiled(options, inherited, "start a process");
   keeper.note_start(application, start_ns);
-  const Agent agent = start_agent(options, path, directory);
   // Whoever writes to the application must see when it closes its input.
   close(STDIN_FILENO);
 

@@ -69,7 +69,7 @@ def assert_missed(result, command, cause, fix):
     ],
 )
 def test_a_cuda_child_that_lives_half_a_second_is_noticed(script, prefix, cause, fix):
-    result = script(f'ln -s "$GPU_STEPS" steps; sleep 1; {prefix} ./steps {HALF_A_SECOND}; true')
+    result = script(f'ln -s "$GPU_STEPS" steps; {prefix} ./steps {HALF_A_SECOND}; true')
     assert_missed(result, f"`./steps {HALF_A_SECOND}` used CUDA on rank 0", cause, fix)
 
 
@@ -92,7 +92,7 @@ def test_application_only(script):
 
 def test_a_child_in_a_container(script, tmp_path):
     inside = f'mount -t tmpfs none /dev/shm && exec "$GPU_STEPS" {HALF_A_SECOND}'
-    result = script(f"sleep 1; {shlex.join(require_namespaces())} sh -c {shlex.quote(inside)}")
+    result = script(f"{shlex.join(require_namespaces())} sh -c {shlex.quote(inside)}")
     assert_missed(result, "used CUDA", "as in a container", "run mpiprof inside it")
 
 
@@ -127,7 +127,7 @@ def test_a_child_that_only_lists_gpus_raises_nothing(build, script):
 
 
 def test_a_child_that_writes_a_title_over_its_environment_raises_nothing(script):
-    assert script('sleep 0.5; "$GPU_STEPS" start retitle launch:1 sync sleep:700').problems == []
+    assert script('"$GPU_STEPS" start retitle launch:1 sync sleep:700').problems == []
 
 
 def test_ordinary_tools_raise_nothing_even_with_no_environment(script):
@@ -153,7 +153,7 @@ def test_mps_is_not_reported_even_if_the_wrapper_stops_it(script):
 
 
 @pytest.mark.parametrize(
-    "wrapper", [(), ("sh", "-c", 'sleep 0.5; "$0" 20000000; true')], ids=["direct", "wrapped"]
+    "wrapper", [(), ("sh", "-c", '"$0" 20000000; true')], ids=["direct", "wrapped"]
 )
 def test_a_statically_linked_mpi(build, wrapper, tmp_path):
     program = build.static_mpi("call_cost.c")

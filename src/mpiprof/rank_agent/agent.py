@@ -1,10 +1,12 @@
 """The agent's life: collect and send until the keeper lets go, then once more."""
 
+import contextlib
 import os
 import select
 import sys
 import time
 
+from mpiprof.protocol import layout
 from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.collector import Collector
 from mpiprof.rank_agent.identity import identify, rank_and_size
@@ -20,10 +22,15 @@ _PATIENCE_AT_END_S = 0.5
 _PATIENCE_FOR_DYING_S = 0.2
 
 
-def serve(settings: AgentSettings, directory: str, watcher: Watcher) -> None:
+def serve(settings: AgentSettings) -> None:
+    directory = os.environ[layout.DIRECTORY_VARIABLE]
+    watcher = Watcher(directory, traces_gpu=settings.traces_gpu)
     rank, size = (0, 1) if settings.alone else rank_and_size(os.environ)
     collector = Collector(settings, directory, identify(rank, size), watcher)
     sender = Sender(settings.endpoint, Spool(settings.spool, collector.source))
+    watcher.start()
+    with contextlib.suppress(OSError):  # The keeper may have given up on us, and ended.
+        os.write(sys.stdin.fileno(), b"!")  # It starts the application now.
 
     send_at = 0.0
     pause = 0.0

@@ -12,19 +12,10 @@ if __name__ == "__main__":
     sys.path += import_path.split(os.pathsep)
 
     if helper == "agent":
-        from mpiprof.protocol.layout import DIRECTORY_VARIABLE
-        from mpiprof.rank_agent.settings import AgentSettings
-        from mpiprof.rank_agent.watcher import Watcher
-
-        settings = AgentSettings.from_arguments(arguments)
-        directory = os.environ[DIRECTORY_VARIABLE]
-        watcher = Watcher(directory, traces_gpu=settings.traces_gpu)
-        # Ahead of the slower imports, during which a child could come and go.
-        watcher.start()
-
         from mpiprof.rank_agent.agent import serve
+        from mpiprof.rank_agent.settings import AgentSettings
 
-        serve(settings, directory, watcher)
+        serve(AgentSettings.from_arguments(arguments))
     else:
         from mpiprof.rank_agent.gpu_binding import bind
 

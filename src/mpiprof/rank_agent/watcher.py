@@ -39,8 +39,8 @@ class Watcher:
     def __init__(self, directory: str, *, traces_gpu: bool) -> None:
         self.missed: dict[int, MissedProcess] = {}
         self.programs: list[bytes] = []
-        self._application = rank_directory.keeper_status(directory).pid
-        self._directory = os.fsencode(directory)
+        self._application = 0
+        self._directory = directory
         self._traces_gpu = traces_gpu
         self._settled: dict[int, _Sighting] = {}
         self._stopping = threading.Event()
@@ -55,8 +55,10 @@ class Watcher:
         self._thread.join(_LOOK_EVERY_S)
 
     def _watch(self) -> None:
-        self._look()
         while not self._stopping.wait(_LOOK_EVERY_S):
+            self._application = (
+                self._application or rank_directory.keeper_status(self._directory).pid
+            )
             self._look()
 
     def _look(self) -> None:
@@ -108,7 +110,7 @@ class Watcher:
         misses_mpi, misses_cuda = True, self._traces_gpu
         if layout.DIRECTORY_VARIABLE.encode() not in environment:
             cause = "environment"
-        elif not os.path.exists(b"/proc/%d/root%s" % (pid, self._directory)):
+        elif not os.path.exists(f"/proc/{pid}/root{self._directory}"):
             cause = "container"
         elif preloaded and _OURS not in maps:
             cause = "setuid" if _is_setuid(b"/proc/%d/exe" % pid) else "container"

@@ -34,7 +34,7 @@ def _empty_window(report: Report) -> Iterator[Finding]:
         wall_ns = max(row["wall_ns"] for row in rows)
         cause = "was to begin at cudaProfilerStart, which was never called"
         fix = "Call cudaProfilerStart() in the program, or leave --capture-range out."
-    elif reported and not traced:
+    elif limits.ranks and reported and not traced:
         message = f"--ranks {limits.ranks} names none of the job's {len(reported):,} ranks."
         yield Finding(
             "window_empty", "warning", [], f"{message} {_TOTALS_ARE_WHOLE}", "Ranks count from 0."
