@@ -105,22 +105,25 @@ class Segment:
 
     def _take_batch(self, kind: int, blocks: list[tuple[int, BlockHeader]]) -> tuple[bytes, int]:
         size = ctypes.sizeof(EVENTS[kind])
-        pieces, firsts, varying = [], [], 0
+        spans, firsts, varying = [], [], 0
         for index, block in blocks:
             mask = layout.RING_OFFSET + index * layout.BLOCK_BYTES
             start = mask + layout.LARGEST_EVENT_BYTES
-            pieces.append(self._memory[start + block.shipped * size : start + block.written * size])
+            spans.append(slice(start + block.shipped * size, start + block.written * size))
             firsts.append(int.from_bytes(self._memory[start : start + size], "little"))
             varying |= int.from_bytes(self._memory[mask : mask + size], "little")
             varying |= firsts[-1] ^ firsts[0]
-            self._blocks[index].shipped = block.written
+        with memoryview(self._memory) as memory:
+            events = b"".join([memory[span] for span in spans])
         _fence()
         for index, block in blocks:
+            self._blocks[index].shipped = block.written
             if block.state == layout.BLOCK_FULL:
+                _fence()  # Whoever borrows it next resets `shipped`, and must do so after us.
                 self._blocks[index].state = layout.BLOCK_FREE
         _fence()
         self._header.blocks_returned += 1
-        return b"".join(pieces), varying
+        return events, varying
 
     def take_update(self, *, last: bool, left_running: bool) -> ProcessUpdate | None:
         """Give what has changed. The last update has everything, so it alone makes totals exact."""
