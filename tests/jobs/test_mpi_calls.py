@@ -2,13 +2,14 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 from support.machine import MPICH, OPEN_MPI, PROJECT, TESTS, WORKLOADS, output_of, require
 from support.matching import assert_everything_matches, assert_totals_are_those_noted
-from support.profiling import profile
+from support.profiling import mpiprof, profile
 
 from mpiprof.launcher.installation import find_installation
 from mpiprof.launcher.program import find_program
@@ -206,3 +207,14 @@ def test_a_row_with_an_unknown_role_stops_the_build(tmp_path):
     command = [sys.executable, generator, tmp_path / "table", tmp_path / "out"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stderr == "MPI_Send: no role is called cuont\n"
+
+
+def test_the_launcher_installed_with_the_programs_library_comes_first(build, tmp_path):
+    program = build.mpi(MPICH, "call_cost.c")
+    for folder in ("lib", "bin"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(find_program([str(program)]).mpi[1], tmp_path / "lib")
+    (tmp_path / "bin" / "mpiexec").symlink_to(MPICH.tool("mpiexec"))
+    own_library = {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+    done = mpiprof("run", "--dry-run", "-np", 2, program, cwd=tmp_path, env=own_library)
+    assert done.stderr.startswith(f"{tmp_path}/bin/mpiexec -n 2 ")

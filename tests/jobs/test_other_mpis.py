@@ -16,9 +16,8 @@ def test_every_call(wheel, tmp_path):
     output_of(sys.executable, "-m", "venv", "--without-pip", prefix)
     output_of(sys.executable, "-m", "pip", "--python", prefix / "bin" / "python", "install", wheel)
     output_of(prefix / "bin" / "mpicc", WORKLOADS / "every_call.c", "-o", tmp_path / "every_call")
-    result = profile(
-        "-np", 4, "--launcher", prefix / "bin" / "mpiexec", "./every_call", cwd=tmp_path
-    )
+    result = profile("-np", 4, "./every_call", cwd=tmp_path)
+    assert str(prefix / "bin" / "mpiexec") in (result.path / "manifest.json").read_text()
     assert_totals_are_those_noted(result)
     assert_everything_matches(result)
     assert result.problems == []

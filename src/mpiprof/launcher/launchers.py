@@ -11,6 +11,7 @@ from mpiprof.launcher.program import Program, behind_wrappers
 from mpiprof.mpi_family import MpiFamily
 
 _NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
+_SYSTEM_FOLDERS = ("/usr/bin", "/bin")
 _INTERACTIVE_STEP = "4294967290"
 _SIGNS_IN_NAME = {MpiFamily.OPEN_MPI: ("orterun", "prterun"), MpiFamily.MPICH: ("hydra",)}
 _SIGNS_IN_VERSION = {
@@ -69,7 +70,7 @@ def _parse(given: str) -> list[str]:
 
 def _detect(program: Program) -> str:
     real = behind_wrappers(program)
-    candidates = list(dict.fromkeys([*_candidates(program), *_candidates(real)]))
+    candidates = list(dict.fromkeys(_candidates(real)))
     if not candidates:
         raise UsageError(
             "No launcher was found: put your MPI's mpiexec on PATH, or name one with --launcher."
@@ -88,14 +89,22 @@ def _detect(program: Program) -> str:
 
 
 def _candidates(program: Program) -> Iterator[str]:
-    # A Python environment may hold an MPI of its own, which mpi4py then prefers to the system's.
-    in_environment = (program.path.parent.parent / "pyvenv.cfg").exists()
-    folders = [str(program.path.parent)] if in_environment else []
-    folders += os.get_exec_path()
-    if program.mpi:
-        folders.append(str(program.mpi[1].parent.parent / "bin"))
-    for folder in folders:
+    for folder in [*_own_folders(program), *os.get_exec_path()]:
         yield from filter(None, (shutil.which(name, path=folder or os.curdir) for name in _NAMES))
+
+
+def _own_folders(program: Program) -> Iterator[str]:
+    """Where the program's own MPI is installed: PATH may have another of its family first."""
+    if program.mpi:
+        above = program.mpi[1].resolve().parents
+        folder = next(
+            (str(lib.parent / "bin") for lib in above if lib.name in ("lib", "lib64")), None
+        )
+        # The system's launcher counts only on PATH, from which a site may have taken it on purpose.
+        if folder and (folder not in _SYSTEM_FOLDERS or folder in os.get_exec_path()):
+            yield folder
+    elif (program.path.parent.parent / "pyvenv.cfg").exists():
+        yield str(program.path.parent)  # mpi4py prefers an MPI in its environment.
 
 
 def _family_by_name(launcher: str) -> MpiFamily | None:
