@@ -108,7 +108,7 @@ def test_the_fix_in_a_finding_can_be_pasted(known, arguments, code, words, then_
     (finding,) = (finding for finding in report()["findings"] if finding["severity"] != "info")
     assert (finding["code"], finding["ranks"]) == (code, [0, 1])
     assert words in finding["message"]
-    fix = shlex.split(re.match(r"Use (.*?)(, or | for the|\. )", finding["fix"])[1])
+    fix = shlex.split(re.match(r"Use (.*?)(,? or | for the|\. )", finding["fix"])[1])
     assert {row["name"] for row in report(*fix)["kernels"] if row["selected"]} == {then_selects}
 
 
