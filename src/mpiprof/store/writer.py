@@ -38,8 +38,9 @@ class TableWriter:
 
     def __init__(self, tables: Path) -> None:
         tables.mkdir(exist_ok=True)
-        self._tables = tables
-        self._scratch = Path(tempfile.mkdtemp(prefix=".parts-", dir=tables)).absolute()
+        # Both by one route: a rename fails between two mounts of the same folder.
+        self._tables = tables.absolute()
+        self._scratch = Path(tempfile.mkdtemp(prefix=".parts-", dir=self._tables))
         self._connection = database.connect(self._scratch / "spill")
         self._row_files: dict[str, IO[str]] = {}
         self._batches: dict[str, list[dict[str, Column]]] = defaultdict(list)
