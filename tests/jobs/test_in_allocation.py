@@ -53,6 +53,7 @@ def test_mpiprof_run_in_the_place_of_srun_ncu(allocation, build, mpi, tmp_path):
         env=build.environment_for("doubles"),
     )
     assert (done.returncode, done.stdout) == (0, "rho 4.0\n"), done.stderr
+    assert done.stderr.endswith("Report: profile\n")
     result = Profile(tmp_path / "profile")
     assert [rank["host"] for rank in result.json["ranks"]] == ["n1", "n1", "n2", "n2"]
     assert [(row["launches"], row["selected"]) for row in result.json["kernels"]] == [(30, 1)] * 4

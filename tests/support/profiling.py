@@ -55,7 +55,7 @@ def mpiprof(*arguments, **options):
 def profile(*arguments, cwd, status=0, **options):
     done = mpiprof("run", "-o", "report", "-f", *arguments, cwd=cwd, **options)
     assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
+    assert done.stderr.endswith("Report: report\n"), done.stderr
     return Profile(Path(cwd) / "report", done.stdout, done.stderr)
 
 
