@@ -4,7 +4,7 @@ DEMO_VENV := .venv-demo
 BIN := $(VENV)/bin
 PIP_INSTALL := -m pip install --quiet --constraint requirements.lock
 
-NATIVE := $(shell find native -type f ! -name '*.pyc')
+NATIVE := $(shell find native slurm -type f ! -name '*.pyc')
 SOURCE := $(shell find src -type f ! -name '*.pyc')
 CXX_FILES := $(shell find native tests -name '*.cpp' -o -name '*.h')
 

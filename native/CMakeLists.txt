@@ -46,3 +46,4 @@ file(GLOB keeper_sources CONFIGURE_DEPENDS keeper/*.cpp)
 add_executable(mpiprof-keeper ${keeper_sources})
 
 install(TARGETS mpiprof mpiprof-keeper DESTINATION mpiprof/_native)
+install(DIRECTORY ../slurm DESTINATION mpiprof/_native)

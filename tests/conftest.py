@@ -4,6 +4,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 from support.building import Builder  # noqa: E402
+from support.cluster import running_cluster  # noqa: E402
 from support.machine import MPICH, OPEN_MPI  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -50,3 +51,9 @@ def mpi(request):
 @pytest.fixture(scope="session", params=["doubles", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with running_cluster() as started:
+        yield started

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,14 +17,22 @@
 namespace mpiprof::keeper {
 namespace {
 
-constexpr int kAgentPatienceMs = 2000;
 constexpr int kChooserPatienceMs = 120'000;
 
+// A container runtime takes the prefix off, and so sets the variable inside the container alone.
+const char* prefixed(const char* variable) {
+  const char* prefix = std::getenv(kPrefixVariable);
+  char* name = nullptr;
+  return prefix && asprintf(&name, "%s%s", prefix, variable) >= 0 ? name : variable;
+}
+
+void set(const char* variable, const char* value) { setenv(prefixed(variable), value, 1); }
+
 void prepend(const char* variable, const char* value) {
-  const char* before = std::getenv(variable);
+  const char* before = std::getenv(prefixed(variable));
   char* joined = nullptr;
   if (before && *before && asprintf(&joined, "%s:%s", value, before) < 0) return;
-  setenv(variable, joined ? joined : value, 1);
+  set(variable, joined ? joined : value);
 }
 
 // LD_PRELOAD cannot hold a path with a space or a colon, so such a library goes by a link.
@@ -38,12 +46,17 @@ const char* preloadable(const char* library, const char* directory) {
 void set_number(const char* variable, long long number) {
   char text[24];
   std::snprintf(text, sizeof text, "%lld", number);
-  setenv(variable, text, 1);
+  set(variable, text);
 }
 
 void inject(const Options& options, const char* directory, int64_t start_ns) {
   for (char** variable = options.variables; *variable; ++variable) putenv(*variable);
-  setenv(kDirectoryVariable, directory, 1);
+  for (char** variable = options.variables; *variable; ++variable) {
+    putenv(const_cast<char*>(prefixed(*variable)));
+  }
+  const char* bound_gpu = *options.gpu_chooser ? std::getenv("CUDA_VISIBLE_DEVICES") : nullptr;
+  if (bound_gpu) set("CUDA_VISIBLE_DEVICES", bound_gpu);
+  set(kDirectoryVariable, directory);
   set_number(kStartVariable, start_ns);
   if (setting(kOnlyProcessVariable)) set_number(kOnlyProcessVariable, getpid());
 
@@ -51,19 +64,19 @@ void inject(const Options& options, const char* directory, int64_t start_ns) {
   prepend("LD_PRELOAD", library);
   // A program built with AddressSanitizer refuses to start behind any preloaded library.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-  setenv("NVTX_INJECTION64_PATH", library, 1);
-  if (!setting(kNoGpuVariable)) setenv("CUDA_INJECTION64_PATH", library, 1);
+  set("NVTX_INJECTION64_PATH", library);
+  if (!setting(kNoGpuVariable)) set("CUDA_INJECTION64_PATH", library);
 }
 
-[[noreturn]] void become_helper(char** command, const char* directory) {
+}  // namespace
+
+void become_helper(char** command, const char* directory) {
   unsetenv("LD_PRELOAD");
   unsetenv("CUDA_INJECTION64_PATH");
   setenv(kDirectoryVariable, directory, 1);
   execv(command[0], command);
   _exit(127);
 }
-
-}  // namespace
 
 Inherited Inherited::take_over() {
   Inherited inherited;
@@ -77,6 +90,7 @@ Inherited Inherited::take_over() {
 }
 
 void become_application(const Options& options, const Inherited& inherited) {
+  unsetenv(kKeysVariable);
   sigaction(SIGCHLD, &inherited.on_child, nullptr);
   sigprocmask(SIG_SETMASK, &inherited.blocked, nullptr);
   execvp(options.application[0], options.application);
@@ -133,24 +147,16 @@ void bind_gpu(const Options& options, const char* directory) {
   if (child > 0) kill(child, SIGKILL);
 }
 
-Agent start_agent(const Options& options, const char* directory, int directory_lock) {
-  int lifeline[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline) != 0) return {-1, -1};
+int run_epilogue(const Options& options, const Inherited& inherited) {
   const pid_t child = fork();
-  if (child != 0) {
-    close(lifeline[0]);
-    // Until the agent watches, a child could come and go unseen. A dead one ends the wait too.
-    pollfd watching{lifeline[1], POLLIN, 0};
-    char word;
-    if (poll(&watching, 1, kAgentPatienceMs) > 0) recv(lifeline[1], &word, 1, 0);
-    return {child, lifeline[1]};
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &inherited.blocked, nullptr);
+    become_helper(options.epilogue, "");
   }
-  // In a session of its own, and with signals still blocked, the agent outlives the SIGKILL that
-  // launchers send to the rank's process group, and can send what the rank left.
-  setsid();
-  keep_only(lifeline[0], directory_lock);
-  fcntl(directory_lock, F_SETFD, 0);
-  become_helper(options.agent, directory);
+  int wait_status = 0;
+  if (child > 0) waitpid(child, &wait_status, 0);
+  return wait_status;
 }
 
 }  // namespace mpiprof::keeper

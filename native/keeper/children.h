@@ -1,4 +1,4 @@
-// Starting the application and the agent.
+// Starting the application and the short-lived helpers.
 #pragma once
 
 #include <signal.h>
@@ -26,12 +26,10 @@ pid_t start_application(const Options& options, const Inherited& inherited, cons
 // With --gpu-bind, sets CUDA_VISIBLE_DEVICES to what a short-lived helper prints.
 void bind_gpu(const Options& options, const char* directory);
 
-struct Agent {
-  pid_t pid;
-  int lifeline;  // The agent finishes when this closes, as it also does if the keeper is killed.
-};
-// Returns when the agent says that it is watching, or after 2 s.
-Agent start_agent(const Options& options, const char* directory, int directory_lock);
+// Gives its wait status.
+int run_epilogue(const Options& options, const Inherited& inherited);
+
+[[noreturn]] void become_helper(char** command, const char* directory);
 
 // In a child of ours: lets go of the launcher's pipes and sockets, which it waits to see closed.
 void keep_only(int input, int other);

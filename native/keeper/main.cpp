@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +16,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
+#include "keeper/agent.h"
 #include "keeper/children.h"
 #include "keeper/witness.h"
 #include "ring/clock.h"
@@ -25,12 +28,21 @@ namespace mpiprof::keeper {
 namespace {
 
 // The launcher must hear of a failure soon, and the agent can finish without us.
-constexpr int64_t kAgentGraceAfterFailureNs = 800 * kMillisecond;
+constexpr int64_t kAgentGraceAfterFailureNs = 900 * kMillisecond;
 constexpr int64_t kAgentGraceNs = 30 * kSecond;
+constexpr size_t kRoomForTotals = 256 << 10;
+constexpr int kStrictStatus = 3;
+
+bool is_full(const char* folder) {
+  struct statvfs disk;
+  return statvfs(folder, &disk) == 0 && disk.f_blocks &&
+         disk.f_bavail * disk.f_frsize < kRoomForTotals;
+}
 
 // mkdtemp makes it private, under a name that nobody could have planted.
 bool make_directory(const Options& options, char (&path)[PATH_MAX]) {
-  const char* const parents[] = {"/dev/shm", "/tmp"};
+  const char* parents[] = {"/dev/shm", "/tmp"};
+  if (is_full(parents[0]) && !is_full(parents[1])) std::swap(parents[0], parents[1]);
   for (const char* parent : parents) {
     std::snprintf(path, sizeof path, "%s/mpiprof-%s-XXXXXX", parent, options.run);
     if (mkdtemp(path)) return true;
@@ -53,7 +65,7 @@ class Keeper {
     save();
   }
 
-  int see_through(pid_t application, Witness& witness) {
+  int see_through(pid_t application, Witness& witness, Agent& agent) {
     sigset_t all;
     sigfillset(&all);
     for (;;) {
@@ -61,10 +73,16 @@ class Keeper {
       // A signal sent to the group is pending here before its death of it can be.
       if (asks_to_end(signal)) note_outside(signal);
       if (waitpid(application, &status_.wait_status, WNOHANG) == application) break;
+      if (signal == SIGCHLD) agent.replace_if_dead();
       if (signal < 0 || signal == SIGCHLD) continue;
       if (getpgid(application) != getpgrp() || !witness.also_received(signal)) {
         kill(application, signal);
       }
+    }
+    // Slurm signals a task's processes one after another, and may come to us second.
+    const int fatal = WIFSIGNALED(status_.wait_status) ? WTERMSIG(status_.wait_status) : 0;
+    if (asks_to_end(fatal) && !status_.outside_signal && take_pending(fatal, kStragglerNs)) {
+      note_outside(fatal);
     }
     status_.end_ns = now_ns();
     save();
@@ -84,18 +102,6 @@ class Keeper {
   const int status_file_;
   KeeperStatus status_{};
 };
-
-void wait_for_exit(pid_t child, int64_t patience_ns) {
-  sigset_t child_ended;
-  sigemptyset(&child_ended);
-  sigaddset(&child_ended, SIGCHLD);
-  const int64_t deadline_ns = now_ns() + patience_ns;
-  for (int64_t left_ns;
-       !waitpid(child, nullptr, WNOHANG) && (left_ns = deadline_ns - now_ns()) > 0;) {
-    const timespec left = to_timespec(left_ns);
-    sigtimedwait(&child_ended, nullptr, &left);
-  }
-}
 
 [[noreturn]] void end_like(int wait_status) {
   if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
@@ -132,7 +138,7 @@ void wait_for_exit(pid_t child, int64_t patience_ns) {
   Keeper keeper(directory);
 
   bind_gpu(options, path);
-  const Agent agent = start_agent(options, path, directory);
+  Agent agent(options, path, directory);
   // No earlier, so that a signal that came ahead of the application is forwarded to it.
   Witness witness;
   const int64_t start_ns = now_ns();
@@ -140,13 +146,15 @@ void wait_for_exit(pid_t child, int64_t patience_ns) {
   if (application < 0) run_unprofiled(options, inherited, "start a process");
   keeper.note_start(application, start_ns);
   // Whoever writes to the application must see when it closes its input.
-  close(STDIN_FILENO);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
 
-  const int wait_status = keeper.see_through(application, witness);
+  const int wait_status = keeper.see_through(application, witness, agent);
   witness.dismiss();
-  if (agent.pid > 0) {
-    close(agent.lifeline);
-    wait_for_exit(agent.pid, wait_status ? kAgentGraceAfterFailureNs : kAgentGraceNs);
+  const int agent_status = agent.dismiss(wait_status ? kAgentGraceAfterFailureNs : kAgentGraceNs);
+  if (agent_status == kAgentAsksForEpilogue && *options.epilogue) {
+    // Only --strict may turn a success into a failure.
+    const int epilogue = run_epilogue(options, inherited);
+    if (!wait_status && WEXITSTATUS(epilogue) == kStrictStatus) end_like(epilogue);
   }
   end_like(wait_status);
 }

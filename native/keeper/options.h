@@ -1,7 +1,7 @@
 // The keeper's command line, which src/mpiprof/launcher/command_line.py writes:
 //
 //   mpiprof-keeper RUN LIBRARY [NAME=VALUE ...] --gpu-chooser [COMMAND ...] --agent COMMAND ...
-//                  --application COMMAND ...
+//                  --epilogue [COMMAND ...] --application COMMAND ...
 //
 // Settings come as arguments because not every launcher passes the environment on. A launcher
 // would drop or act on some words, such as an empty one or ":", so a leading % shields a word.
@@ -19,7 +19,8 @@ struct Options {
     variables = words + 2;
     gpu_chooser = split(variables, "--gpu-chooser");
     agent = gpu_chooser ? split(gpu_chooser, "--agent") : nullptr;
-    application = agent ? split(agent, "--application") : nullptr;
+    epilogue = agent ? split(agent, "--epilogue") : nullptr;
+    application = epilogue ? split(epilogue, "--application") : nullptr;
     if (!application || !*agent || !*application) return false;
     for (char** word = application; *word; ++word) *word += **word == '%';
     return true;
@@ -30,6 +31,7 @@ struct Options {
   char** variables;  // For the application. Each list ends with a null.
   char** gpu_chooser;
   char** agent;
+  char** epilogue;  // Run after the application, if the agent asks for that.
   char** application;
 
  private:

@@ -6,21 +6,9 @@
 #include <unistd.h>
 
 #include "keeper/children.h"
-#include "ring/clock.h"
 
 namespace mpiprof::keeper {
 namespace {
-
-// Slurm signals a task's processes one after another.
-constexpr int64_t kStragglerNs = 50 * kMillisecond;
-
-bool take_pending(int signal, int64_t patience_ns) {
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  const timespec patience = to_timespec(patience_ns);
-  return sigtimedwait(&only, nullptr, &patience) == signal;
-}
 
 [[noreturn]] void answer_questions() {
   for (char signal; recv(STDIN_FILENO, &signal, 1, 0) == 1;) {
@@ -31,6 +19,14 @@ bool take_pending(int signal, int64_t patience_ns) {
 }
 
 }  // namespace
+
+bool take_pending(int signal, int64_t patience_ns) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  const timespec patience = to_timespec(patience_ns);
+  return sigtimedwait(&only, nullptr, &patience) == signal;
+}
 
 Witness::Witness() {
   int ends[2];

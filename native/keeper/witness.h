@@ -7,7 +7,15 @@
 
 #include <sys/types.h>
 
+#include "ring/clock.h"
+
 namespace mpiprof::keeper {
+
+// Slurm signals a task's processes one after another.
+inline constexpr int64_t kStragglerNs = 50 * kMillisecond;
+
+// Whether this blocked signal is pending, or comes in time.
+bool take_pending(int signal, int64_t patience_ns);
 
 class Witness {
  public:

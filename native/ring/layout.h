@@ -31,6 +31,10 @@ inline constexpr char kCaptureRangeVariable[] = "MPIPROF_CAPTURE_RANGE";
 inline constexpr char kOnlyProcessVariable[] = "MPIPROF_ONLY_PROCESS";
 inline constexpr char kNoGpuVariable[] = "MPIPROF_NO_GPU";
 inline constexpr char kCuptiPathVariable[] = "MPIPROF_CUPTI_PATH";
+inline constexpr char kPrefixVariable[] = "MPIPROF_VARIABLE_PREFIX";
+inline constexpr char kKeysVariable[] = "OMPI_MPIPROF_KEYS";
+
+inline constexpr int kAgentAsksForEpilogue = 10;  // An exit status.
 
 struct SegmentHeader {
   uint64_t magic;  // Written last: without it the process could not be recorded.

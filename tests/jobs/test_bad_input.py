@@ -7,16 +7,9 @@ import subprocess
 
 import pytest
 from support.machine import MPICH, MPIPROF, OPEN_MPI, TESTS
-from support.profiling import mpiprof, profile
+from support.profiling import assert_refused, mpiprof, profile
 
 LEAVES_A_MARK = ("/usr/bin/touch", "launched")
-
-
-def assert_refused(done, words):
-    assert (done.returncode, done.stdout) == (2, "")
-    (sentence,) = done.stderr.splitlines()
-    assert sentence.startswith("mpiprof: ")
-    assert words in sentence
 
 
 def listing(folder):
@@ -40,7 +33,8 @@ def folder(tmp_path):
         (("-o", "old", "-f", "missing\x1b[2J"), r"no program 'missing\x1b[2J'"),
         (("./notes.txt",), "not executable"),
         (("./site",), "is a directory"),
-        (("mpiexec", "-n", 2, *LEAVES_A_MARK), "--launcher 'mpiexec ...'"),
+        (("-np", 2, "mpiexec", *LEAVES_A_MARK), "leave out -np"),
+        (("--report-signal", "KILL", *LEAVES_A_MARK), "give one of URG"),
         (("--launcher", "no-such-launcher -x", *LEAVES_A_MARK), "no-such-launcher was not found"),
         (("--launcher", "'unclosed", *LEAVES_A_MARK), "check its quotes"),
         (("--launcher", "", *LEAVES_A_MARK), "--launcher is empty"),

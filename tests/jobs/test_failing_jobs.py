@@ -1,14 +1,33 @@
 """However the job or a part of mpiprof ends, there is a report that says so."""
 
-import json
 import os
+import re
 import resource
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
+from support.late_rank import (
+    FAILURES,
+    assert_deadlock_was_ended,
+    assert_rank_1_failed,
+    wait_for_deadlock,
+)
 from support.machine import MPICH, MPIPROF, WORKLOADS, require_namespaces
-from support.profiling import Profile, eventually, mpiprof, profile, run, started
+from support.profiling import (
+    Profile,
+    child_with,
+    descendants,
+    eventually,
+    kill_at_once,
+    mpiprof,
+    processes_with,
+    profile,
+    run,
+    started,
+    words_of,
+)
 
 
 def test_a_job_that_does_not_fail(build, mpi, tmp_path):
@@ -20,51 +39,29 @@ def test_a_job_that_does_not_fail(build, mpi, tmp_path):
     assert {(rank["end"], rank["exit_code"]) for rank in result.json["ranks"]} == {("exited", 0)}
 
 
-@pytest.mark.parametrize(
-    ("mode", "status", "end", "words"),
-    [
-        ("segv", 139, ("signaled", None, 11), "Rank 1 was killed by SIGSEGV"),
-        ("kill", 137, ("signaled", None, 9), "Rank 1 was killed by SIGKILL"),
-        ("abort", 7, ("exited", 7, None), "Rank 1 called MPI_Abort with code 7"),
-        ("exit", 5, ("exited", 5, None), "Rank 1 exited with status 5"),
-    ],
-)
-def test_a_rank_that_fails(build, mpi, mode, status, end, words, tmp_path):
-    result = profile("-np", 4, build.mpi(mpi, "late_rank.c"), mode, cwd=tmp_path, status=status)
-    assert result.calls("MPI_Allreduce") == [10] * 4
-    assert (result.json["run"]["status"], result.json["run"]["exit_code"]) == ("failed", status)
-    assert result.problems == ["rank_failed"]
-    assert result.finding("rank_failed")["ranks"] == [1]
-    assert words in result.stderr
-
-    ranks = result.json["ranks"]
-    assert (ranks[1]["end"], ranks[1]["exit_code"], ranks[1]["signal"]) == end
-    waiting = [{"function": "MPI_Allreduce", "peer": None, "tag": None, "communicator": 1}]
-    assert [ranks[rank]["open_calls"] for rank in (0, 2, 3)] == [waiting] * 3
+@pytest.mark.parametrize("mode", FAILURES)
+@pytest.mark.parametrize("pause_ms", [pytest.param(300, marks=pytest.mark.slow), 0])
+def test_a_rank_that_fails(build, mpi, mode, pause_ms, tmp_path):
+    job = ("-np", 4, build.mpi(mpi, "late_rank.c"), mode, pause_ms)
+    result = profile(*job, cwd=tmp_path, status=FAILURES[mode].status)
+    assert_rank_1_failed(result, mode, had_time=bool(pause_ms))
     assert result.leftovers == []
     assert mpiprof("report", "report", cwd=tmp_path).returncode == 0
+
+
+def test_a_deadlock_that_is_ended_with_ctrl_c(build, mpi, tmp_path):
+    with started("-np", 4, build.mpi(mpi, "late_rank.c"), "deadlock", 0, cwd=tmp_path) as job:
+        wait_for_deadlock(tmp_path / "report")
+        os.killpg(job.pid, signal.SIGINT)
+        job.communicate()
+    assert job.returncode == 130
+    assert_deadlock_was_ended(Profile(tmp_path / "report"), "asked to end, by SIGINT")
 
 
 def test_a_launcher_that_fails_gives_its_status_and_names_the_missing_ranks(tmp_path):
     result = profile("-np", 3, "--launcher", "sh -c 'exit 42'", "true", cwd=tmp_path, status=42)
     assert result.problems == ["rank_failed", "rank_missing"]
     assert result.finding("rank_missing")["ranks"] == [0, 1, 2]
-
-
-def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for listed in lists for child in listed.read_text().split()]
-
-
-def child_with(pid, word):
-    def find():
-        return [
-            child
-            for child in children(pid)
-            if word in Path(f"/proc/{child}/cmdline").read_bytes().split(b"\0")
-        ]
-
-    return eventually(find)[0]
 
 
 @pytest.fixture
@@ -93,13 +90,21 @@ def test_a_running_job_is_read_and_never_replaced(gated, tmp_path):
     let_finish(gated, tmp_path)
 
 
-def test_a_killed_agent_costs_nothing(gated, tmp_path):
-    os.kill(child_with(gated.keepers[0], b"-IS"), signal.SIGKILL)
+def test_agents_that_are_killed_again_and_again_cost_nothing(gated, tmp_path):
+    killed = []
+
+    def another_agent():
+        return (agent := child_with(gated.keepers[0], "-IS")) not in killed and agent
+
+    for _ in range(3):
+        killed.append(eventually(another_agent))
+        os.kill(killed[-1], signal.SIGKILL)
     assert let_finish(gated, tmp_path).sql("SELECT DISTINCT data FROM stored.ranks") == [("final",)]
 
 
-def test_a_killed_aggregator_costs_nothing(gated, tmp_path):
-    os.kill(child_with(gated.pid, b"mpiprof.aggregator"), signal.SIGKILL)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_dead_or_stuck_aggregator_costs_nothing(gated, number, tmp_path):
+    os.kill(child_with(gated.pid, "mpiprof.aggregator"), number)
     let_finish(gated, tmp_path)
 
 
@@ -112,14 +117,52 @@ def test_an_interrupted_job(gated, number, to_group, tmp_path):
     assert (result.calls("MPI_Barrier"), result.problems, result.leftovers) == ([5, 5], [], [])
 
 
-def test_report_reads_what_a_killed_mpiprof_left(gated, tmp_path):
-    run_id = json.loads((tmp_path / "report" / "manifest.json").read_text())["run"]
+@pytest.mark.parametrize("next_command", ["report", "run"])
+def test_after_a_kill_of_everything(gated, next_command, tmp_path):
+    socket_directory = Path(words_of(child_with(gated.pid, "mpiprof.aggregator"))[6]).parent
+    kill_at_once([gated.pid, *descendants(gated.pid)])
+    gated.communicate()
+    result = Profile(tmp_path / "report")
+    eventually(lambda: not processes_with(result.manifest["run"]))
+    if next_command == "run":
+        mpiprof("run", "-o", "next", "true", cwd=tmp_path)
+        # Or the run of another test has come first, and is still at it.
+        eventually(lambda: not result.leftovers and not socket_directory.exists())
+    assert "interrupted" in mpiprof("report", "report", cwd=tmp_path).stdout
+    assert (result.calls("MPI_Barrier"), result.problems, result.leftovers) == ([5, 5], [], [])
+    assert "mpiprof was killed" in result.finding("job_interrupted")["message"]
+    assert sorted(path.name for path in result.path.iterdir()) == ["manifest.json", "tables"]
+
+
+def test_pieces_that_come_after_a_merge_are_added(gated, tmp_path):
     gated.kill()
+    gated.wait()
+    assert "rank_cut_off" in mpiprof("report", "report", cwd=tmp_path).stdout
+    assert Profile(tmp_path / "report").manifest["merged"]
     (tmp_path / "go").touch()
     gated.communicate()
-    eventually(lambda: not list(Path("/dev/shm").glob(f"mpiprof-{run_id}-*")))
-    result = Profile(tmp_path / "report")
-    assert (result.json["run"]["status"], result.calls("MPI_Barrier")) == ("interrupted", [12, 12])
+    eventually(lambda: not Profile(tmp_path / "report").leftovers)
+    assert "rank_cut_off" not in mpiprof("report", "report", cwd=tmp_path).stdout
+    assert Profile(tmp_path / "report").calls("MPI_Barrier") == [12, 12]
+
+
+def test_four_runs_at_once_in_one_folder(build, tmp_path):
+    program = build.mpi(MPICH, "call_cost.c")
+    jobs = [
+        subprocess.Popen([MPIPROF, "run", "-np", "1", program, str(calls)], cwd=tmp_path)
+        for calls in range(1, 5)
+    ]
+    assert [job.wait() for job in jobs] == [0] * 4
+    results = [Profile(path) for path in tmp_path.glob("*.mpiprof")]
+    assert sorted(result.calls("MPI_Allreduce") for result in results) == [[1], [2], [3], [4]]
+    assert not any(result.problems or result.leftovers for result in results)
+
+
+@pytest.mark.parametrize("most", [6, 9, 12])
+def test_ranks_with_too_few_descriptors(build, most, tmp_path):
+    limited = ("--launcher", f"prlimit --nofile={most}")
+    result = profile(*limited, build.c(WORKLOADS / "nvtx_forms.c"), 3, cwd=tmp_path)
+    assert (len(result.json["nvtx"]), result.problems, result.leftovers) == (3, [], [])
 
 
 def test_a_file_size_limit_does_not_kill_the_application(build, tmp_path):
@@ -138,15 +181,15 @@ def with_tmpfs(folder, size, *command, cwd):
 
 
 @pytest.mark.parametrize(
-    ("size", "problem", "ranges"),
-    [("512k", "events_dropped", 50), ("16k", "child_process_missed", 0)],
+    ("size", "problems"),
+    [("512k", ["events_dropped"]), ("16k", [])],
 )
-def test_a_small_dev_shm_costs_data_and_never_the_job(build, size, problem, ranges, tmp_path):
+def test_a_small_dev_shm_costs_events_and_a_full_one_gives_way(build, size, problems, tmp_path):
     program = build.c(WORKLOADS / "nvtx_forms.c")
     done = with_tmpfs("/dev/shm", size, MPIPROF, "run", "-o", "report", program, 50, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     result = Profile(tmp_path / "report")
-    assert (result.problems, len(result.json["nvtx"])) == ([problem], ranges)
+    assert (result.problems, len(result.json["nvtx"])) == (problems, 50)
 
 
 def test_a_full_disk_is_said_in_a_sentence_and_keeps_the_jobs_status(build, tmp_path):
@@ -156,6 +199,8 @@ def test_a_full_disk_is_said_in_a_sentence_and_keeps_the_jobs_status(build, tmp_
     assert (done.returncode, done.stdout.split()[0]) == (0, "ns_per_call")
     assert done.stderr.startswith("mpiprof: The report could not be finished")
     assert "No space left" in done.stderr
+    assert re.search(r"rank_cut_off|rank_missing", done.stderr)
+    assert "complete)" in done.stderr
 
 
 def test_a_long_tmpdir_does_not_overflow_the_socket_path(tmp_path):

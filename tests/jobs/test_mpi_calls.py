@@ -79,7 +79,14 @@ def test_mpi4py_gets_right_results_and_is_recorded(build, mpi, tmp_path):
     library.symlink_to(find_program([str(build.mpi(mpi, "call_cost.c"))]).mpi[1])
     pytest_in_mpi = (sys.executable, "-m", "pytest", "--with-mpi", "-p", "no:cacheprovider", "-q")
     result = profile(
-        *("-np", 3, *mpi.launch, *pytest_in_mpi, "--timeout=60", TESTS / "in_mpi"),
+        *(
+            "-np",
+            3,
+            *mpi.launch,
+            *pytest_in_mpi,
+            "--timeout=60",
+            TESTS / "in_mpi" / "test_mpi4py_results.py",
+        ),
         cwd=tmp_path,
         env={"MPI4PY_LIBMPI": str(library), "LD_LIBRARY_PATH": str(tmp_path)},
     )

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import signal
 import subprocess
 import time
 from functools import cached_property
@@ -14,6 +15,7 @@ from support.machine import MPIPROF
 from mpiprof.aggregator.finishing import open_report
 from mpiprof.analysis.summary import analyse
 from mpiprof.store.manifest import Filters
+from mpiprof.store.schema import TABLES
 from mpiprof.views.json_report import write_json
 
 _TEST_ENVIRONMENT = {
@@ -78,6 +80,48 @@ def started(*arguments, cwd, env=None):
             job.terminate()
 
 
+def assert_refused(done, words):
+    assert (done.returncode, done.stdout) == (2, ""), done.stderr
+    (sentence,) = done.stderr.splitlines()
+    assert sentence.startswith("mpiprof: ")
+    assert words in sentence
+
+
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for listed in lists for child in listed.read_text().split()]
+
+
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
+
+
+def words_of(pid):
+    with contextlib.suppress(OSError):
+        return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
+    return []
+
+
+def processes_with(text):
+    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdecimal())
+    return [pid for pid in pids if any(text in word for word in words_of(pid))]
+
+
+def child_with(pid, word):
+    def find():
+        return [child for child in children(pid) if word in words_of(child)[:5]]
+
+    return eventually(find)[0]
+
+
+def kill_at_once(pids):
+    """Stop them all first, so that none can act on another's death."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
 def checks_in(done):
     """Give the checks that `doctor --format json` printed, by name."""
     assert done.stdout, done.stderr
@@ -131,6 +175,16 @@ class Profile:
         ]
 
     @property
+    def manifest(self):
+        return json.loads((self.path / "manifest.json").read_text())
+
+    @property
     def leftovers(self):
-        run_id = json.loads((self.path / "manifest.json").read_text())["run"]
-        return list(Path("/dev/shm").glob(f"mpiprof-{run_id}-*"))
+        pattern = f"mpiprof-{self.manifest['run']}-*"
+        return [*Path("/dev/shm").glob(pattern), *Path("/tmp").glob(pattern)]
+
+    @property
+    def stored(self):
+        """Every row of every table."""
+        with open_report(self.path) as report:
+            return {name: report.rows(f"FROM stored.{name} ORDER BY ALL") for name in TABLES}

@@ -10,7 +10,9 @@ import zstandard
 from hypothesis import given, strategies
 
 from mpiprof.aggregator.event_columns import events_in
+from mpiprof.aggregator.rank_state import RankState
 from mpiprof.protocol import chunk_file, chunks
+from mpiprof.protocol.decoding import batches_in, decode_chunk, state_in
 from mpiprof.protocol.records import RangeEvent
 
 PAYLOADS = strategies.lists(strategies.binary(min_size=1, max_size=40), min_size=1, max_size=6)
@@ -48,20 +50,52 @@ def test_a_damaged_byte_costs_one_chunk_and_is_noticed(payloads, data):
 @given(strategies.binary(max_size=60))
 def test_other_bytes_are_refused(garbage):
     with pytest.raises(chunks.ProtocolError):
-        chunks.decode(garbage)
+        decode_chunk(garbage)
     with pytest.raises(chunks.ProtocolError):
-        chunks.Chunk("run", "source", 1, garbage, garbage).state()
+        state_in(chunks.Chunk("run", "source", 1, garbage, garbage))
+
+
+ANY_VALUE = strategies.recursive(
+    strategies.none()
+    | strategies.booleans()
+    | strategies.integers(-(2**63), 2**64 - 1)
+    | strategies.text(max_size=3)
+    | strategies.binary(max_size=3),
+    lambda values: strategies.lists(values, max_size=8),
+)
+STATE = [1, ["host", 0, 2, "clock", 5, False, "0", None], b"", [], False, 0, [[], [], None, None]]
+
+
+@given(strategies.integers(0, len(STATE) - 1), ANY_VALUE)
+def test_a_state_with_any_value_in_a_field_is_usable_or_refused(field, value):
+    packed = chunks.pack([*STATE[:field], value, *STATE[field + 1 :]])
+    rank = RankState()
+    try:
+        rank.apply(state_in(chunks.Chunk("run", "source", 1, packed, b"")))
+    except chunks.ProtocolError:
+        assert value != STATE[field] or type(value) is not type(STATE[field])
+    else:
+        assert isinstance(rank.start_ns, int)
+
+
+def test_deep_nesting_and_a_job_of_absurd_size_are_refused():
+    deep = zstandard.compress(b"\x91" * 1_000_000 + b"\x00")
+    with pytest.raises(chunks.ProtocolError, match="cannot be decoded"):
+        batches_in(chunks.Chunk("run", "source", 1, b"", deep))
+    huge = chunks.pack([1, ["host", 0, 2**40, *STATE[1][3:]], *STATE[2:]])
+    with pytest.raises(chunks.ProtocolError, match="size is not from 0 to"):
+        state_in(chunks.Chunk("run", "source", 1, huge, b""))
 
 
 def test_a_later_protocol_is_refused_by_name():
     with pytest.raises(chunks.ProtocolError, match="protocol version 2"):
-        chunks.decode(msgpack.packb([2, "run", "source", 1, b"", b""]))
+        decode_chunk(msgpack.packb([2, "run", "source", 1, b"", b""]))
 
 
 def test_a_chunk_that_would_expand_too_far_is_refused():
     bomb = zstandard.compress(bytes(chunks.MOST_CHUNK_BYTES + 1), 1)
     with pytest.raises(chunks.ProtocolError, match="would expand"):
-        chunks.Chunk("run", "source", 1, b"", bomb).events()
+        batches_in(chunks.Chunk("run", "source", 1, b"", bomb))
 
 
 @given(

@@ -1,35 +1,46 @@
 """Finding each rank's chunks among journals and spools, so that one rank is read at a time."""
 
 import mmap
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from mpiprof.protocol import chunk_file, chunks
+from mpiprof.aggregator.team import Team, on_each
+from mpiprof.protocol import chunk_file
+from mpiprof.protocol.chunks import Chunk, ProtocolError
+from mpiprof.protocol.decoding import decode_chunk
 from mpiprof.store.directory import ReportDirectory
 
 
 class _Place(NamedTuple):
-    path: Path
+    sequence: int
+    file: int
     offset: int
     length: int
 
 
 class ChunkIndex:
-    """Chunks may come in any order, and more than once."""
+    """One member's share of the ranks. Chunks may come in any order, and more than once."""
 
-    def __init__(self, directory: ReportDirectory, run: str) -> None:
-        self.damage: list[str] = []
-        self._root = directory.path
-        self._journal = directory.journal
-        self._places: dict[str, dict[int, _Place]] = defaultdict(dict)
-        for path in directory.chunk_files():
-            try:
-                self._scan(path, run)
-            except OSError as error:
-                self._note_damage(path, f"cannot be read ({error.strerror})")
+    def __init__(self, directory: ReportDirectory, files: list[Path], run: str, team: Team) -> None:
+        self.damage: set[str] = set()
+        self._directory = directory
+        self._files = files
+        found: list[dict[str, list[_Place]]] = [defaultdict(list) for _ in range(team.size)]
+
+        def scan_own_files() -> None:
+            for file in range(team.rank, len(files), team.size):
+                for source, place in self._scan(file, run):
+                    found[zlib.crc32(source.encode()) % team.size][source].append(place)
+
+        on_each(team, scan_own_files)
+        self._places: dict[str, list[_Place]] = defaultdict(list)
+        for share in team.alltoall(found):
+            for source, places in share.items():
+                self._places[source] += places
 
     @property
     def sources(self) -> list[str]:
@@ -37,34 +48,50 @@ class ChunkIndex:
 
     def was_spooled(self, source: str) -> bool:
         """Whether none of its chunks reached the aggregator."""
-        return all(place.path != self._journal for place in self._places[source].values())
+        files = {place.file for place in self._places[source]}
+        return all(self._files[file] != self._directory.journal for file in files)
 
-    def chunks_of(self, source: str) -> Iterator[chunks.Chunk]:
-        places = (place for _, place in sorted(self._places[source].items()))
-        for path, in_file in groupby(places, key=lambda place: place.path):
-            with path.open("rb") as file:
+    def chunks_of(self, source: str) -> Iterator[Chunk]:
+        once_each = {place.sequence: place for place in sorted(self._places[source])}
+        for number, in_file in groupby(once_each.values(), key=lambda place: place.file):
+            with self._files[number].open("rb") as file:
                 for place in in_file:
                     file.seek(place.offset)
-                    yield chunks.decode(file.read(place.length))
+                    yield decode_chunk(file.read(place.length))
 
-    def _scan(self, path: Path, run: str) -> None:
-        if not path.stat().st_size:
-            return
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            for offset, length, encoded in chunk_file.scan(data):
+    def _scan(self, file: int, run: str) -> Iterator[tuple[str, _Place]]:
+        path = self._files[file]
+        name = path.relative_to(self._directory.path).as_posix()
+        try:
+            for offset, length, encoded in pieces_of(path):
                 if encoded is None:
-                    self._note_damage(path, f"has {length:,} damaged bytes at offset {offset:,}")
+                    self.damage.add(f"{name} has {length:,} damaged bytes at offset {offset:,}")
                     continue
                 try:
-                    chunk = chunks.decode(encoded)
+                    chunk = decode_chunk(encoded)
                     if chunk.run != run:
-                        raise chunks.ProtocolError(f"it belongs to run {chunk.run}")
-                except chunks.ProtocolError as error:
-                    self._note_damage(path, f"has a chunk that was left out because {error}")
+                        raise ProtocolError(f"it belongs to run {chunk.run}")
+                except ProtocolError as error:
+                    self.damage.add(f"{name} has a chunk that was left out because {error}")
                     continue
-                self._places[chunk.source][chunk.sequence] = _Place(path, offset, length)
+                yield chunk.source, _Place(chunk.sequence, file, offset, length)
+            if not path.stat().st_size:
+                self.damage.add(f"{name} is empty")
+        except OSError as error:
+            self.damage.add(f"{name} cannot be read ({error.strerror})")
 
-    def _note_damage(self, path: Path, what: str) -> None:
-        note = f"{path.relative_to(self._root)} {what}"
-        if note not in self.damage[-1:]:
-            self.damage.append(note)
+
+def pieces_of(path: Path) -> Iterator[chunk_file.Piece]:
+    if path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield from (piece for piece in chunk_file.scan(data) if piece.length)
+
+
+def run_of(path: Path) -> str | None:
+    """Give the run that a file's first whole chunk belongs to."""
+    try:
+        return next(
+            (decode_chunk(piece.chunk).run for piece in pieces_of(path) if piece.chunk), None
+        )
+    except (OSError, ProtocolError):  # The merge names it.
+        return None

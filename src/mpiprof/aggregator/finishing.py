@@ -6,34 +6,76 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mpiprof.aggregator.chunk_index import run_of
 from mpiprof.aggregator.merge import merge
-from mpiprof.store import run_lock
+from mpiprof.aggregator.team import ALONE, Team, on_first
+from mpiprof.protocol import run_lock
 from mpiprof.store.directory import ReportDirectory
-from mpiprof.store.manifest import Manifest
-from mpiprof.store.report import Report, open_tables
+from mpiprof.store.manifest import Manifest, UnreadableManifestError
+from mpiprof.store.report import Report, checksums_of, open_tables
 
 
-def finish(directory: ReportDirectory, manifest: Manifest) -> None:
-    """Write the tables, and only then delete what they were made from."""
-    damage = merge(directory, manifest, directory.tables)
-    dataclasses.replace(manifest, merged=True, damage=damage).write(directory.manifest)
-    if not damage:  # Otherwise the files that the findings name are kept.
-        directory.remove_incoming()
+def needs_merge(directory: ReportDirectory, manifest: Manifest) -> bool:
+    """Pieces can still come after a merge that found ranks missing or cut off."""
+    return not manifest.merged or directory.chunk_bytes() > manifest.merged_bytes
+
+
+def finish(
+    directory: ReportDirectory, manifest: Manifest, team: Team = ALONE, *, so_far: bool = False
+) -> Manifest:
+    """Write the tables, and delete what they were made from if they lack nothing."""
+
+    def prepare() -> int:
+        directory.remove_scratch()
+        return directory.chunk_bytes()
+
+    def seal() -> Manifest:
+        sealed = dataclasses.replace(
+            manifest,
+            merged=True,
+            merged_bytes=chunk_bytes,
+            # The end of a growing file is not damage.
+            damage=[] if so_far else merged.damage,
+            checksums=checksums_of(directory.tables),
+        )
+        sealed.write(directory.manifest)
+        if merged.is_whole and not merged.damage and not so_far:
+            directory.remove_incoming()
+        return sealed
+
+    chunk_bytes = on_first(team, prepare)
+    merged = merge(directory, manifest, directory.tables, team)
+    return on_first(team, seal)
 
 
 @contextmanager
-def open_report(path: Path) -> Iterator[Report]:
-    """Open a report without changing it, even one whose run is still going or was killed."""
+def open_report(path: Path, manifest: Manifest | None = None) -> Iterator[Report]:
+    """Open a report without changing it, even one whose run is still going or was killed.
+
+    Only the run itself gives `manifest`, where it could not write that.
+    """
     directory = ReportDirectory(path)
-    manifest = Manifest.read(directory.manifest)
-    if manifest.merged:
-        with open_tables(manifest, directory.tables) as report:
+    running = manifest is None and run_lock.is_held(directory.incoming)
+    manifest, notes = (manifest, []) if manifest else _manifest_or_stand_in(directory)
+    running &= manifest.launcher_status is None
+    if not running and not needs_merge(directory, manifest):
+        with open_tables(manifest, directory.tables, notes + manifest.damage) as report:
             yield report
         return
-    running = run_lock.is_held(directory)
     with tempfile.TemporaryDirectory(prefix="mpiprof-") as scratch:
-        damage = merge(directory, manifest, Path(scratch))
-        # The end of a growing file is not damage.
-        manifest = dataclasses.replace(manifest, damage=[] if running else damage)
-        with open_tables(manifest, Path(scratch), running=running) as report:
+        damage = merge(directory, manifest, Path(scratch)).damage
+        unsealed = dataclasses.replace(manifest, checksums={})
+        with open_tables(
+            unsealed, Path(scratch), notes + ([] if running else damage), running=running
+        ) as report:
             yield report
+
+
+def _manifest_or_stand_in(directory: ReportDirectory) -> tuple[Manifest, list[str]]:
+    try:
+        return Manifest.read(directory.manifest), []
+    except UnreadableManifestError as error:
+        run = next(filter(None, map(run_of, directory.chunk_files())), None)
+        if not run and not directory.table_files():
+            raise
+        return Manifest(run=run or "", merged=not run, per_rank=True), [error.note]

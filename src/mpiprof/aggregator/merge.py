@@ -1,95 +1,123 @@
 """Turning a run's journal and spools into its tables, one rank at a time."""
 
 import contextlib
+import shutil
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from mpiprof.aggregator.chunk_index import ChunkIndex
 from mpiprof.aggregator.event_columns import EventDecoder
 from mpiprof.aggregator.kernel_names import KernelName, name_kernel
+from mpiprof.aggregator.placing import Claim, Placing, place
 from mpiprof.aggregator.rank_rows import missed_process_rows, rank_row
 from mpiprof.aggregator.rank_state import RankState
+from mpiprof.aggregator.team import ALONE, Team, on_each, on_first
 from mpiprof.aggregator.total_rows import PlacedProcess, process_row, total_rows
 from mpiprof.protocol import rank_list, records
 from mpiprof.protocol.chunks import ProtocolError
+from mpiprof.protocol.decoding import batches_in, state_in
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
-from mpiprof.store.writer import Row, TableWriter
+from mpiprof.store.writer import TableWriter
 
 
-def merge(directory: ReportDirectory, manifest: Manifest, tables: Path) -> list[str]:
-    """Write the tables into the folder `tables`, and give a note on each damaged input."""
-    index = ChunkIndex(directory, manifest.run)
-    with TableWriter(tables) as writer:
-        _Merge(index, manifest, writer).add_all_ranks()
-    return index.damage
+class Merged(NamedTuple):
+    damage: list[str]  # A note on each damaged input.
+    is_whole: bool  # Every rank is there to its end, so no later piece could add to it.
 
 
-class _Merge:
-    def __init__(self, index: ChunkIndex, manifest: Manifest, writer: TableWriter) -> None:
+def merge(
+    directory: ReportDirectory, manifest: Manifest, tables: Path, team: Team = ALONE
+) -> Merged:
+    """Write the tables into the folder `tables`. Every member of the team must call this."""
+    index = ChunkIndex(directory, on_first(team, directory.chunk_files), manifest.run, team)
+    share = _Share(index, manifest)
+    surveys = on_each(team, share.survey)
+    placing = place(chain.from_iterable(claims for claims, _ in surveys), manifest)
+    kernels = sorted(set().union(*(kernels for _, kernels in surveys)))
+    folders = [tables / f".share-{member}" for member in range(team.size)]
+
+    def write_share() -> bool:
+        with TableWriter(folders[team.rank] if team.size > 1 else tables) as writer:
+            if team.rank == 0:
+                for rank in placing.missing_ranks:
+                    writer.add_row("ranks", {"rank": rank, "end": "lost", "data": "missing"})
+                for kernel in kernels:
+                    writer.add_row("kernel_names", kernel._asdict())
+            return share.write(placing, writer)
+
+    def join_shares() -> None:
+        with TableWriter(tables) as writer:
+            for folder in folders:
+                writer.add_tables(folder)
+
+    try:
+        all_final = all(on_each(team, write_share))
+        if team.size > 1:
+            on_first(team, join_shares)
+    finally:
+        shutil.rmtree(folders[team.rank], ignore_errors=True)
+    damage = sorted(set().union(*team.allgather(index.damage)))
+    return Merged(damage, all_final and bool(placing.size) and not placing.missing_ranks)
+
+
+class _Share:
+    """The ranks that one member merges. Each is read twice, so that only one is in memory."""
+
+    def __init__(self, index: ChunkIndex, manifest: Manifest) -> None:
         self._index = index
         self._manifest = manifest
-        self._writer = writer
-        self._ranks: dict[int, Row] = {}
-        self._kernels: set[KernelName] = set()
-        self._offset_of_clock: dict[str, int] = {}
 
-    def add_all_ranks(self) -> None:
-        size = self._manifest.ranks_requested or 0
-        unnumbered = []
+    def survey(self) -> tuple[list[Claim], set[KernelName]]:
+        claims, kernels = [], set()
         for source in self._index.sources:
             state = self._replay(source)
-            rank, its_size = state.rank_and_size
-            size = max(size, its_size or 0)
-            if rank is None or rank in self._ranks:
-                unnumbered.append((source, state))
-            else:
-                self._add_rank(rank, source, state)
-        # Only with a launcher that we do not know, and a program that did not start one MPI job.
-        for source, state in unnumbered:
-            self._add_rank(next(rank for rank in count() if rank not in self._ranks), source, state)
+            claims.append(Claim.of(source, state))
+            for process in state.processes.values():
+                for cell in process.cells(records.KernelCell).values():
+                    kernels.add(name_kernel(process.text(cell.mangled)))
+        return claims, kernels
 
-        # Hosts are aligned by their wall clocks, whose error is not known.
-        clock_error_ns = 0 if len(self._offset_of_clock) == 1 else None
-        for rank in sorted({*range(size), *self._ranks}):
-            if row := self._ranks.get(rank):
-                self._writer.add_row("ranks", row | {"clock_error_ns": clock_error_ns})
-            else:
-                self._writer.add_row("ranks", {"rank": rank, "end": "lost", "data": "missing"})
-        for kernel in sorted(self._kernels):
-            self._writer.add_row("kernel_names", kernel._asdict())
+    def write(self, placing: Placing, writer: TableWriter) -> bool:
+        """Give whether the totals of all these ranks are final."""
+        all_final = True
+        for source in sorted(self._index.sources, key=placing.rank_of.__getitem__):
+            state = self._replay(source)
+            self._write_rank(source, state, placing, writer)
+            all_final &= state.final
+        return all_final
 
     @contextlib.contextmanager
     def _noting_damage(self, source: str) -> Iterator[None]:
         try:
             yield
         except ProtocolError as error:
-            self._index.damage.append(f"a chunk from {source} was left out because {error}")
+            self._index.damage.add(f"a chunk from {source} was left out because {error}")
 
     def _replay(self, source: str) -> RankState:
         state = RankState()
         for chunk in self._index.chunks_of(source):
             with self._noting_damage(source):
-                state.apply(chunk.state())
+                state.apply(state_in(chunk))
         return state
 
-    def _clock_offset_ns(self, source: str, state: RankState) -> int:
-        """Give what turns the rank's times into times since the run began."""
-        if state.identity is None:
-            return self._offset_of_clock.setdefault(source, -state.taken_ns)
-        offset_ns = state.identity.wall_clock_offset_ns - self._manifest.started_unix_ns
-        return self._offset_of_clock.setdefault(state.identity.clock, offset_ns)
-
-    def _add_rank(self, rank: int, source: str, state: RankState) -> None:
-        offset_ns = self._clock_offset_ns(source, state)
+    def _write_rank(
+        self, source: str, state: RankState, placing: Placing, writer: TableWriter
+    ) -> None:
+        rank, offset_ns = placing.rank_of[source], placing.offset_ns_of[source]
         wanted = self._manifest.limits.ranks
         traced = not wanted or rank_list.holds(wanted, rank)
-        self._ranks[rank] = rank_row(rank, state, offset_ns, self._manifest.program) | {
+        placed_row = {
             "traced": traced,
             "spooled": self._index.was_spooled(source),
+            "clock_error_ns": placing.clock_error_ns,
         }
+        writer.add_row(
+            "ranks", rank_row(rank, state, offset_ns, self._manifest.program) | placed_row
+        )
         by_pid = sorted(state.processes.items(), key=lambda entry: entry[1].pid)
         processes = {
             segment: PlacedProcess(
@@ -105,25 +133,25 @@ class _Merge:
             if not process.is_idle_daemon
         }
         for row in missed_process_rows(rank, state):
-            self._writer.add_row("processes", row)
-        events_stored = self._add_events(source, processes) if traced else Counter()
+            writer.add_row("processes", row)
+        events_stored = self._add_events(source, processes, writer) if traced else Counter()
         for segment, placed in processes.items():
-            self._writer.add_row("processes", process_row(placed, events_stored[segment]))
+            writer.add_row("processes", process_row(placed, events_stored[segment]))
             for table, row in total_rows(placed):
-                self._writer.add_row(table, row)
-            kernels = placed.state.cells(records.KernelCell).values()
-            self._kernels.update(name_kernel(placed.state.text(cell.mangled)) for cell in kernels)
+                writer.add_row(table, row)
 
-    def _add_events(self, source: str, processes: dict[str, PlacedProcess]) -> Counter[str]:
+    def _add_events(
+        self, source: str, processes: dict[str, PlacedProcess], writer: TableWriter
+    ) -> Counter[str]:
         decoders = {segment: EventDecoder(placed) for segment, placed in processes.items()}
         stored: Counter[str] = Counter()
         for chunk in self._index.chunks_of(source):
             with self._noting_damage(source):
-                for batch in chunk.events():
+                for batch in batches_in(chunk):
                     # An idle daemon's, or a process's whose totals are lost too, as a finding says.
                     if batch.segment not in decoders:
                         continue
                     table, columns = decoders[batch.segment].decode(batch)
-                    self._writer.add_columns(table, batch.events, columns)
+                    writer.add_columns(table, batch.events, columns)
                     stored[batch.segment] += batch.events
         return stored

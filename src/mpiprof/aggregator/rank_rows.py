@@ -10,7 +10,6 @@ from mpiprof.store.writer import Row
 
 def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
     keeper, identity, processes = state.keeper, state.identity, state.process_cells
-    start_ns = keeper.start_ns if keeper else processes[0].start_ns if processes else state.end_ns
     row: Row = {
         "rank": rank,
         "host": identity and identity.host,
@@ -20,7 +19,7 @@ def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
         "visible_devices": identity and identity.visible_devices,
         "truncated_ns": state.truncated_ns and state.truncated_ns + offset_ns,
         "data": "final" if state.final else "snapshot",
-        "start_ns": start_ns + offset_ns,
+        "start_ns": state.start_ns + offset_ns,
         "end_ns": state.end_ns + offset_ns,
         "end": "lost",
     }
@@ -37,12 +36,10 @@ def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
         row["outside_signal"] = keeper.outside_signal
         row["outside_signal_ns"] = keeper.outside_signal_ns + offset_ns
     if keeper and keeper.end_ns:
-        # Decoded here, since the os module cannot do it on Windows.
-        signal, exit_code = keeper.wait_status & 0x7F, keeper.wait_status >> 8
         row |= (
-            {"end": "signaled", "signal": signal}
-            if signal
-            else {"end": "exited", "exit_code": exit_code}
+            {"end": "signaled", "signal": keeper.signal}
+            if keeper.signal
+            else {"end": "exited", "exit_code": keeper.exit_code}
         )
     # Under most launchers no keeper lives to see the exit that MPI_Abort causes.
     if aborted := next((process for process in processes if process.abort_ns), None):

@@ -77,7 +77,7 @@ class RankState:
     truncated_ns: int | None = None
 
     def apply(self, state: State) -> None:
-        self.taken_ns = state.taken_ns
+        self.taken_ns = max(self.taken_ns, state.taken_ns)
         self.saw_last_chunk |= state.last
         self.processes_ended = max(self.processes_ended, state.processes_ended)
         self.identity = state.identity or self.identity
@@ -97,6 +97,12 @@ class RankState:
         """Whether the totals are those that each process ended with."""
         ended = [process.ended_ns is not None for process in self.processes.values()]
         return self.saw_last_chunk and all(ended) and len(ended) >= self.processes_ended
+
+    @property
+    def start_ns(self) -> int:
+        if self.keeper:
+            return int(self.keeper.start_ns)
+        return int(next((cell.start_ns for cell in self.process_cells), self.end_ns))
 
     @property
     def end_ns(self) -> int:

@@ -1,49 +1,51 @@
 """Appending the agents' chunks to the journal. All else is derived from that later."""
 
 import contextlib
-import resource
+from typing import NamedTuple
 
 import zmq
 
-from mpiprof.protocol import chunk_file, chunks
+from mpiprof.aggregator.roll_call import RollCall
+from mpiprof.protocol import chunk_file
+from mpiprof.protocol.chunks import Chunk, ProtocolError, acknowledgement
+from mpiprof.protocol.decoding import decode_chunk
 
 _MOST_CHUNKS_A_WRITE = 64
 
 
-def receive(run: str, endpoint: str, journal: str, lifeline: int) -> None:
+class _Arrival(NamedTuple):
+    agent: bytes
+    chunk: Chunk
+    encoded: bytes
+
+
+def receive(
+    run: str, sockets: list[zmq.SyncSocket], journal: str, roll_call: RollCall, lifeline: int
+) -> None:
     """Serve until `lifeline` closes. A chunk is acknowledged only once it has been written."""
-    # Each agent takes a descriptor, and those beyond the limit would hang in silence.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-
-    socket = zmq.Context().socket(zmq.ROUTER)
-    socket.linger = 0
-    socket.rcvhwm = 4  # For each agent.
-    socket.backlog = 4096
-    socket.maxmsgsize = chunks.MOST_CHUNK_BYTES
-    socket.bind(endpoint)
     file = chunk_file.open_to_append(journal)
-
+    chunk_file.append(file, [b""])
     poller = zmq.Poller()
-    poller.register(socket, zmq.POLLIN)
-    poller.register(lifeline, zmq.POLLIN)
-    while socket in dict(poller.poll()):
-        arrived = _take_waiting(socket, run)
-        try:
-            chunk_file.append(file, (encoded for _, _, encoded in arrived))
-        except OSError:
-            continue  # The agents send again, and then spool.
-        for agent, sequence, _ in arrived:
-            socket.send_multipart([agent, chunks.acknowledgement(sequence)])
+    for watched in (*sockets, lifeline):
+        poller.register(watched, zmq.POLLIN)
+    while ready := [socket for socket, _ in poller.poll() if socket != lifeline]:
+        for socket in ready:
+            arrivals = _take_waiting(socket, run)
+            try:
+                chunk_file.append(file, (arrival.encoded for arrival in arrivals))
+            except OSError:
+                continue  # The agents spool, or send again.
+            for agent, chunk, _ in arrivals:
+                roll_call.note(chunk)
+                socket.send_multipart([agent, acknowledgement(chunk.sequence)])
 
 
-def _take_waiting(socket: zmq.SyncSocket, run: str) -> list[tuple[bytes, int, bytes]]:
-    arrived = []
+def _take_waiting(socket: zmq.SyncSocket, run: str) -> list[_Arrival]:
+    arrivals = []
     with contextlib.suppress(zmq.Again):
         for _ in range(_MOST_CHUNKS_A_WRITE):
-            agent, *_, encoded = socket.recv_multipart(zmq.NOBLOCK)
-            with contextlib.suppress(chunks.ProtocolError):
-                chunk = chunks.decode(encoded)
-                if chunk.run == run:
-                    arrived.append((agent, chunk.sequence, encoded))
-    return arrived
+            agent, encoded, *more = socket.recv_multipart(zmq.NOBLOCK)
+            with contextlib.suppress(ProtocolError):
+                if not more and (chunk := decode_chunk(encoded)).run == run:
+                    arrivals.append(_Arrival(agent, chunk, encoded))
+    return arrivals

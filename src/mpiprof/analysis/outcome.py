@@ -15,6 +15,13 @@ WHERE (aborted OR exit_code != 0 OR signal IS NOT NULL)
     AND NOT coalesce(at_ns - outside_signal_ns BETWEEN 0 AND 60e9, false)
 ORDER BY at_ns, rank LIMIT 1
 """
+_ENDS = """
+SELECT count(*) AS ranks, count(outside_signal) AS asked_to_end,
+    count(*) FILTER ("end" = 'lost') AS lost,
+    count(*) FILTER (exit_code = 0 AND outside_signal IS NULL) AS succeeded,
+    mode(outside_signal ORDER BY rank) AS signal
+FROM stored.ranks WHERE data != 'missing'
+"""
 
 
 @dataclass(frozen=True)
@@ -35,15 +42,28 @@ class Outcome:
     status: Status
     exit_code: int | None  # None if mpiprof has not seen the job end.
     first_failure: Failure | None = None
+    interrupt_signal: int | None = None
 
 
 def find_outcome(report: Report) -> Outcome:
     manifest = report.manifest
+    (ends,) = report.rows(_ENDS)
+    status = manifest.launcher_status
+    all_succeeded = 0 < ends["succeeded"] == ends["ranks"]
+    # At a first Ctrl-C, srun only says how to abort.
+    signal = None if all_succeeded and status == 0 else manifest.interrupt_signal
+
     failure = next((Failure(**row) for row in report.rows(_FIRST_FAILURE)), None)
     if failure and (manifest.interrupt_ns is None or failure.at_ns < manifest.interrupt_ns):
         return Outcome("failed", failure.exit_status, failure)
-    if manifest.interrupt_signal:
-        return Outcome("interrupted", 128 + manifest.interrupt_signal)
-    if manifest.launcher_status is None:
-        return Outcome("running" if report.running else "interrupted", None)
-    return Outcome("failed" if manifest.launcher_status else "complete", manifest.launcher_status)
+    if signal:
+        return Outcome("interrupted", 128 + signal, interrupt_signal=signal)
+    if report.running:
+        return Outcome("running", None)
+    if status == 0 or (manifest.per_rank and all_succeeded):
+        return Outcome("complete", 0)
+    # A launcher that ends a job over one rank's end does not signal that rank.
+    ended_from_outside = ends["ranks"] and ends["ranks"] in (ends["asked_to_end"], ends["lost"])
+    if status is None or ended_from_outside:
+        return Outcome("interrupted", status, interrupt_signal=ends["signal"])
+    return Outcome("failed", status)

@@ -21,7 +21,7 @@ JSON_TABLES = (
 
 
 def define_views(report: Report, selection: Selection) -> None:
-    report.connection.execute(f"SET VARIABLE no_gpu = {bool(report.manifest.limits.no_gpu)}")
+    report.connection.execute(f"SET VARIABLE no_gpu = {not report.manifest.traces_gpu}")
     _run_script(report, "gpu_time.sql")
     _run_script(report, "selection/ranges.sql")
     define_selection(report, selection)

@@ -6,17 +6,23 @@ from typing import Annotated
 import typer
 
 from mpiprof.cli.doctor import doctor
+from mpiprof.cli.merge import merge
 from mpiprof.cli.pasted_flags import advice_for
+from mpiprof.cli.rank import rank
 from mpiprof.cli.report import report
 from mpiprof.cli.run import run
+from mpiprof.cli.slurm import slurm
 from mpiprof.errors import UsageError
 from mpiprof.views.units import printable
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 # mpiprof's options end at the first word that is not one.
 app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command(context_settings={"allow_interspersed_args": False})(rank)
+app.command()(merge)
 app.command()(report)
 app.command(context_settings={"allow_interspersed_args": False})(doctor)
+app.command()(slurm)
 
 
 def _print_version(asked: bool) -> None:

@@ -36,6 +36,24 @@ Launcher = Annotated[
         help="The launcher and its own flags. Default: the one for the program's MPI.",
     ),
 ]
+Output = Annotated[
+    str | None,
+    typer.Option(
+        "-o",
+        "--export",
+        "--output",
+        metavar="DIR",
+        help="The report directory; %h is the host, %q{VAR} a variable. Default: a new one.",
+    ),
+]
+Replace = Annotated[
+    bool,
+    typer.Option("-f", "--force-overwrite", help="Replace an earlier report, and nothing else."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the launch line, and run nothing.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Exit 3 if a job that succeeded has a warning.")
+]
 KernelName = Annotated[
     str | None,
     typer.Option(

@@ -38,6 +38,7 @@ def report(
     from mpiprof.aggregator.finishing import open_report
     from mpiprof.analysis.sql_views import JSON_TABLES
     from mpiprof.analysis.summary import analyse, summarise
+    from mpiprof.merger.merging import finish_if_due
     from mpiprof.views.json_report import write_document, write_json
     from mpiprof.views.table import print_table
     from mpiprof.views.terminal import print_summary
@@ -54,6 +55,7 @@ def report(
         nvtx_exclude,
     )
     as_json = format is options.Format.JSON
+    finish_if_due(directory)
     with open_report(directory) as opened:
         analysis = analyse(opened, dataclasses.replace(opened.manifest.filters, **changes))
         if table:

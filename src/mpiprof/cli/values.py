@@ -1,6 +1,7 @@
 """Options' values, as people type them."""
 
 import re
+import signal
 
 from mpiprof.errors import UsageError
 from mpiprof.protocol import rank_list
@@ -8,6 +9,7 @@ from mpiprof.protocol import rank_list
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([KMG])i?)?B?", re.IGNORECASE | re.ASCII)
 _POWERS = {"": 0, "K": 1, "M": 2, "G": 3}
 _SECONDS = re.compile(r"(\d{1,8}(?:\.\d*)?|\.\d+) *s?", re.ASCII)
+_NOTICES = ("URG", "USR1", "USR2", "ALRM", "XCPU")
 _GPU_BIND = re.compile(r"none|round-robin|closest|map:\d{1,4}(,\d{1,4})*", re.ASCII)
 
 
@@ -36,7 +38,7 @@ def parse_seconds(text: str | None, option: str) -> int:
     return round(float(match[1]) * 1e9)
 
 
-def parse_ranks(text: str | None, size: int | None) -> str | None:
+def parse_ranks(text: str | None) -> str | None:
     """Give the list in its plainest form."""
     if text is None:
         return None
@@ -44,11 +46,22 @@ def parse_ranks(text: str | None, size: int | None) -> str | None:
         spans = rank_list.parse(text)
     except ValueError as error:
         raise UsageError(f"--ranks cannot use '{error}': give a list such as 0,4-7.") from None
-    if size and (highest := max(span[-1] for span in spans)) >= size:
+    return ",".join(map(rank_list.write, spans))
+
+
+def check_ranks(traced: str | None, size: int | None) -> None:
+    if traced and size and (highest := max(span[-1] for span in rank_list.parse(traced))) >= size:
         raise UsageError(
             f"--ranks names rank {highest}, but the job's ranks are 0 to {size - 1}: lower it."
         )
-    return ",".join(map(rank_list.write, spans))
+
+
+def parse_signal(text: str | None) -> int | None:
+    if text is None:
+        return None
+    if (name := text.upper().removeprefix("SIG")) not in _NOTICES:
+        raise UsageError(f"--report-signal cannot use {text}: give one of {', '.join(_NOTICES)}.")
+    return signal.Signals[f"SIG{name}"]
 
 
 def parse_gpu_bind(text: str) -> str | None:

@@ -18,29 +18,31 @@ from mpiprof.doctor.linkage import check_linkage
 from mpiprof.doctor.probe import NO_MPI_LIBRARY
 from mpiprof.doctor.trial import Trial, run_trial
 from mpiprof.errors import UsageError
+from mpiprof.launcher import slurm
 from mpiprof.launcher.installation import find_installation
-from mpiprof.launcher.launchers import family_of, in_slurm_allocation, launcher_command
+from mpiprof.launcher.launch_line import launcher_end
+from mpiprof.launcher.launchers import family_of, launcher_command
+from mpiprof.launcher.plan import make_plan
 from mpiprof.launcher.program import Program, behind_wrappers, find_program
-from mpiprof.mpi_family import MpiFamily
 
-_USUAL_LIBRARIES = {
-    MpiFamily.OPEN_MPI: ["libmpi.so.40"],
-    MpiFamily.MPICH: ["libmpi.so.12", "libmpich.so.12"],
-}
 _SHM_FOR_TOTALS = 1 << 20
 _SHM_FOR_A_WHOLE_RING = 1 << 30  # A ring takes a 16th of what is left once half is reserved.
 
 
 def diagnose(command: list[str], ranks: int | None, given_launcher: str | None) -> Iterator[Check]:
-    find_installation()
-    program = find_program(command or [sys.executable])
+    installation = find_installation()
+    if launcher_end(command):  # The first program of the user's own line stands for all.
+        plan = make_plan(command, ranks, given_launcher, installation)
+        program, given_launcher = plan.programs[0], shlex.join(plan.launcher)
+    else:
+        program = find_program(command or [sys.executable])
     real = behind_wrappers(program) if command else program
     if command:
         yield from check_linkage(program, real)
 
     # Only with two ranks or more does the wrong launcher show.
     is_asked_for = bool(ranks or given_launcher or real.mpi)
-    if ranks is None and given_launcher is None and not in_slurm_allocation():
+    if ranks is None and given_launcher is None and not slurm.in_allocation():
         ranks = min(2, len(os.sched_getaffinity(0)))
     try:
         launcher = launcher_command(given_launcher, ranks, program)
@@ -86,7 +88,7 @@ def _mpi_libraries(program: Program, launcher: list[str]) -> list[str]:
         return list(map(str, [program.mpi[1], *transports]))
     if not (family := family_of(launcher[0])):
         return []
-    names = _USUAL_LIBRARIES[family]
+    names = family.usual_libraries
     beside_launcher = Path(shutil.which(launcher[0]) or launcher[0]).parent.parent / "lib"
     return [os.pathsep.join([*(str(beside_launcher / name) for name in names), *names])]
 

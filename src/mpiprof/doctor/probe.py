@@ -3,7 +3,6 @@
 It prints one line of facts about its node.
 """
 
-import ctypes
 import json
 import os
 import re
@@ -11,9 +10,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from mpiprof.launcher import mpi_for_python
 from mpiprof.rank_agent.gpu_binding import CannotBindError, visible_gpus
 
 MARK = "mpiprof-probe "
@@ -28,49 +27,22 @@ assert MPI.COMM_WORLD.allreduce(1) == MPI.COMM_WORLD.size
 
 def _try_mpi(library: str, extras: list[str]) -> str | None:
     """Give an error, if any. A process of its own keeps a crash from hiding the other facts."""
-    found = next(filter(None, map(_locate, library.split(os.pathsep))), None)
+    found = mpi_for_python.locate(library.split(os.pathsep))
     if not found:
         return NO_MPI_LIBRARY
-    with tempfile.TemporaryDirectory() as folder:
-        # mpi4py's wheel asks for these names, and Debian and Cray have others.
-        wanted = "libmpi.so.12" if ".so.12" in os.path.realpath(found) else "libmpi.so.40"
-        os.symlink(found, link := os.path.join(folder, wanted))
-        search = [folder, os.path.dirname(found), os.environ.get("LD_LIBRARY_PATH")]
-        settings = {
-            "MPI4PY_LIBMPI": link,
-            "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search)),
-            "LD_PRELOAD": os.pathsep.join([os.environ.get("LD_PRELOAD", ""), *extras]),
-        }
+    preload = {"LD_PRELOAD": os.pathsep.join([os.environ.get("LD_PRELOAD", ""), *extras])}
+    with mpi_for_python.variables_for(found) as settings:
         done = subprocess.run(
             [sys.executable, "-P", "-c", _MPI_JOB],
-            env=os.environ | settings,
+            env=os.environ | settings | preload,
             close_fds=False,  # The launcher's connection is one of them.
             stderr=subprocess.PIPE,
             text=True,
             errors="replace",
             check=False,
         )
-    lines = [line.strip() for line in done.stderr.splitlines() if any(map(str.isalpha, line))] or [
-        ""
-    ]
-    # Python's errors end with their cause, and MPI's begin with it.
-    cause = lines[-1] if "Traceback" in done.stderr else " ".join(lines[:3])
-    return f"status {done.returncode}: {cause[:300]}" if done.returncode else None
-
-
-def _locate(library: str) -> str | None:
-    """Give a library's path, where the loader would find it by a bare name."""
-    if os.sep in library:
-        return library if os.path.exists(library) else None
-    try:
-        ctypes.CDLL(library)
-    except OSError:
-        return None
-    stem = re.escape(library.partition(".")[0])
-    return next(
-        iter(re.findall(rf"(?m) (/.*/{stem}\.so[.\d]*)$", Path("/proc/self/maps").read_text())),
-        None,
-    )
+    cause = mpi_for_python.cause_in(done.stderr)
+    return f"status {done.returncode}: {cause}" if done.returncode else None
 
 
 def _may_read_counters() -> bool | None:

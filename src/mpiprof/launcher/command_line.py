@@ -2,17 +2,19 @@
 
 import os
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from mpiprof.launcher.installation import Installation
+from mpiprof.launcher.plan import Plan
+from mpiprof.launcher.program import Program
 from mpiprof.protocol import layout
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.store.manifest import Limits
 
 # Launchers drop an empty word and split the line at a colon, and Open MPI takes its own options
 # from anywhere in it.
-_NEEDS_SHIELD = re.compile(r"|:|%.*|--?(\w*mca|am|tune|app|help|h|version|V)|--", re.DOTALL)
+_LAUNCHERS_OWN = re.compile(r"|:|--?(\w*mca|am|tune|app|help|h|version|V)|--")
 
 
 @dataclass(frozen=True)
@@ -21,43 +23,48 @@ class RankSettings:
     limits: Limits
     buffer_bytes: int
     gpu_bind: str | None
+    epilogue: list[str] = field(default_factory=list)
 
 
-def command_line(
-    launcher: list[str], installation: Installation, settings: RankSettings, application: list[str]
-) -> list[str]:
-    helper = [
-        str(installation.python),
-        "-IS",
-        str(installation.agent_script),
-        _joined(installation.agent_import_path),
-    ]
+def command_line(plan: Plan, installation: Installation, settings: RankSettings) -> list[str]:
+    words = []
+    for step in plan.steps:
+        words += step.launcher
+        if step.program:
+            words += _keeper(step.program, installation, settings)
+            words += _shielded(step.program.command, from_launcher=not plan.is_users_line)
+    return words
+
+
+def _keeper(program: Program, installation: Installation, settings: RankSettings) -> list[str]:
     # Each is always given, so that a run inside another's rank inherits none.
     variables = {
         layout.BUFFER_BYTES_VARIABLE: settings.buffer_bytes,
-        layout.CUPTI_PATH_VARIABLE: _joined(installation.cupti_folders),
+        layout.CUPTI_PATH_VARIABLE: os.pathsep.join(map(str, installation.cupti_folders)),
         layout.DELAY_VARIABLE: settings.limits.delay_ns,
         layout.DURATION_VARIABLE: settings.limits.duration_ns,
         layout.CAPTURE_RANGE_VARIABLE: int(settings.limits.capture_range),
         layout.ONLY_PROCESS_VARIABLE: int(settings.limits.application_only),
         layout.NO_GPU_VARIABLE: int(not settings.agent.traces_gpu),
+        layout.PREFIX_VARIABLE: program.variable_prefix,
     }
     return [
-        *launcher,
         str(installation.keeper),
         settings.agent.run,
         str(installation.library),
         *(f"{name}={value}" for name, value in variables.items()),
         "--gpu-chooser",
-        *([*helper, "choose-gpu", settings.gpu_bind] if settings.gpu_bind else []),
+        *([*installation.helper("choose-gpu"), settings.gpu_bind] if settings.gpu_bind else []),
         "--agent",
-        *helper,
-        "agent",
+        *installation.helper("agent"),
         *settings.agent.as_arguments(),
+        "--epilogue",
+        *settings.epilogue,
         "--application",
-        *(f"%{word}" if _NEEDS_SHIELD.fullmatch(word) else word for word in application),
     ]
 
 
-def _joined(folders: list[Path]) -> str:
-    return os.pathsep.join(map(str, folders))
+def _shielded(command: list[str], *, from_launcher: bool) -> Iterator[str]:
+    for word in command:
+        needs_shield = word.startswith("%") or (from_launcher and _LAUNCHERS_OWN.fullmatch(word))
+        yield f"%{word}" if needs_shield else word

@@ -25,6 +25,11 @@ class Installation:
     agent_import_path: list[Path]
     cupti_folders: list[Path]  # The driver's version, which only a rank knows, picks among them.
 
+    def helper(self, name: str) -> list[str]:
+        """Give the command for one of those in rank_agent/start.py."""
+        import_path = os.pathsep.join(map(str, self.agent_import_path))
+        return [str(self.python), "-IS", str(self.agent_script), import_path, name]
+
 
 def find_installation(*, binds_gpus: bool = False) -> Installation:
     # An editable install keeps the built files apart from the source.

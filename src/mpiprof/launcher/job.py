@@ -4,106 +4,106 @@ import contextlib
 import dataclasses
 import os
 import secrets
-import socket
-import time
-from dataclasses import dataclass
-from importlib.metadata import version
-from pathlib import Path
+import sys
 
 from mpiprof.errors import UsageError
-from mpiprof.launcher.aggregator_process import aggregating
-from mpiprof.launcher.command_line import RankSettings, command_line
+from mpiprof.launcher import slurm
+from mpiprof.launcher.aggregator_process import Aggregator, aggregating
+from mpiprof.launcher.command_line import command_line
 from mpiprof.launcher.installation import find_installation
-from mpiprof.launcher.launchers import launcher_command, launchers_by_family
 from mpiprof.launcher.output import claim_output
-from mpiprof.launcher.program import find_program
-from mpiprof.launcher.salvage import salvage
-from mpiprof.launcher.supervisor import supervising
+from mpiprof.launcher.plan import make_plan
+from mpiprof.launcher.recovery import recover
+from mpiprof.launcher.request import new_manifest, rank_settings
+from mpiprof.launcher.supervisor import LauncherEnd, Notice, supervising
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.store.directory import ReportDirectory
-from mpiprof.store.manifest import Filters, Limits, Manifest
+from mpiprof.store.manifest import Manifest, Recording
 
-
-@dataclass(frozen=True)
-class Request:
-    command: list[str]
-    ranks: int | None
-    launcher: str | None
-    buffer_bytes: int
-    gpu_bind: str | None
-    filters: Filters
-    limits: Limits
+_PATIENCE_FOR_AGENTS_S = 30
+_PATIENCE_FOR_OTHER_HOSTS_S = 1.5
 
 
 class Job:
     """Making one checks all but the report directory, and changes nothing."""
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._installation = find_installation(binds_gpus=bool(request.gpu_bind))
-        self._program = find_program(request.command)
-        launcher = launcher_command(request.launcher, request.ranks, self._program)
-        injection = os.environ.get("CUDA_INJECTION64_PATH")
-        is_another_tool = injection and Path(injection).name != self._installation.library.name
-        self._manifest = Manifest(
-            run=secrets.token_hex(8),
-            mpiprof_version=version("mpiprof-cuda"),
-            command=request.command,
-            launcher=launcher,
-            ranks_requested=request.ranks if launcher else 1,
-            program_links_mpi=self._program.mpi is not None,
-            program_links_cuda=self._program.links_cuda,
-            host=socket.gethostname(),
-            started_unix_ns=time.time_ns(),
-            program=str(self._program.path),
-            launchers_found=launchers_by_family(self._program),
-            other_injection=injection if is_another_tool and not request.limits.no_gpu else None,
-            filters=request.filters,
-            limits=dataclasses.replace(
-                request.limits, no_gpu=request.limits.no_gpu or bool(is_another_tool)
-            ),
-        )
+    def __init__(
+        self, command: list[str], ranks: int | None, launcher: str | None, recording: Recording
+    ) -> None:
+        self._recording = recording
+        self._installation = find_installation(binds_gpus=bool(recording.gpu_bind))
+        self._plan = make_plan(command, ranks, launcher, self._installation)
+        run = secrets.token_hex(8)
+        self._manifest = new_manifest(run, self._plan, recording, self._installation)
 
     def launch_line(self) -> list[str]:
-        """For reading: the socket and the spool exist only during a run."""
-        return self._command_line(self._agent_settings("SOCKET", "SPOOL"))
+        """For reading: the socket and the report directory exist only during a run."""
+        return self._command_line(self._agent_settings("REPORT/incoming", Aggregator("SOCKET")))
 
-    def run(self, output: str | None, *, replace: bool) -> tuple[ReportDirectory, Manifest]:
+    def run(
+        self, output: str | None, *, replace: bool, report_signal: int | None
+    ) -> tuple[ReportDirectory, Manifest]:
         """Give the report directory, ready to be merged, and the manifest of the ended job."""
-        manifest = self._manifest
-        directory = claim_output(output, manifest, replace=replace)
-        with supervising() as supervisor, aggregating(manifest.run, directory.journal) as endpoint:
-            agent = self._agent_settings(endpoint, str(directory.spool.absolute()))
+        plan = self._plan
+        directory = claim_output(output, self._manifest, replace=replace)
+        merge_so_far = [sys.executable, "-P", "-m", "mpiprof", "merge", "--so-far", "--"]
+        notice = Notice(report_signal, [*merge_so_far, str(directory.path)])
+        with (
+            supervising(notice) as supervisor,
+            aggregating(
+                self._manifest.run,
+                directory.journal,
+                over_tcp=plan.may_span_hosts,
+                announces=not plan.ends_on_failure,
+            ) as aggregator,
+        ):
+            agent = self._agent_settings(str(directory.incoming.absolute()), aggregator)
             try:
-                end = supervisor.run(self._command_line(agent))
+                end = supervisor.run(self._command_line(agent), aggregator.agents_variables)
             except UsageError:
                 directory.remove_report()
                 raise
-            manifest = dataclasses.replace(
-                manifest,
-                launcher_status=end.status,
-                interrupt_signal=end.interrupt_signal,
-                interrupt_ns=end.interrupt_unix_ns
-                and end.interrupt_unix_ns - manifest.started_unix_ns,
-            )
+            manifest = self._ended(end)
             with contextlib.suppress(OSError):  # It is written again after the merge.
+                directory.reserve.unlink(missing_ok=True)
                 manifest.write(directory.manifest)
-            salvage(agent)
+
+            is_spread = plan.may_span_hosts and not aggregator.has_heard_all_finish()
+            # Slurm starts no step in an allocation that it is ending.
+            by_srun = is_spread and slurm.in_allocation() and not manifest.scheduler_reason
+            recover(
+                agent,
+                aggregator.agents_variables,
+                patience_s=_PATIENCE_FOR_AGENTS_S,
+                other_nodes=by_srun,
+            )
+            if is_spread and not by_srun and end.status:
+                aggregator.has_heard_all_finish(_PATIENCE_FOR_OTHER_HOSTS_S)
         return directory, manifest
 
-    def _agent_settings(self, endpoint: str, spool: str) -> AgentSettings:
-        limits = self._manifest.limits
+    def _ended(self, end: LauncherEnd) -> Manifest:
+        was_stopped = end.status or end.interrupt_signal
+        return dataclasses.replace(
+            self._manifest,
+            launcher_status=end.status,
+            interrupt_signal=end.interrupt_signal,
+            interrupt_ns=end.interrupt_unix_ns
+            and end.interrupt_unix_ns - self._manifest.started_unix_ns,
+            scheduler_reason=slurm.why_job_ends()
+            if was_stopped and slurm.in_allocation()
+            else None,
+        )
+
+    def _agent_settings(self, incoming: str, aggregator: Aggregator) -> AgentSettings:
         return AgentSettings(
             run=self._manifest.run,
-            endpoint=endpoint,
-            spool=spool,
-            alone=not self._manifest.launcher,
-            traces_gpu=not limits.no_gpu,
-            traced_ranks=limits.ranks,
-            most_trace_bytes=limits.max_bytes,
+            incoming=incoming,
+            host=os.uname().nodename,
+            socket=aggregator.socket,
+            addresses=aggregator.addresses,
+            alone=not self._plan.launcher,
         )
 
     def _command_line(self, agent: AgentSettings) -> list[str]:
-        request, manifest = self._request, self._manifest
-        settings = RankSettings(agent, manifest.limits, request.buffer_bytes, request.gpu_bind)
-        return command_line(manifest.launcher, self._installation, settings, self._program.command)
+        settings = rank_settings(self._manifest, self._recording, agent, epilogue=[])
+        return command_line(self._plan, self._installation, settings)

@@ -1,18 +1,19 @@
 """Choosing the launcher. Another MPI's would start separate one-rank jobs, with no error."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
 
 from mpiprof.errors import UsageError
+from mpiprof.launcher import slurm
 from mpiprof.launcher.program import Program, behind_wrappers
 from mpiprof.mpi_family import MpiFamily
 
 _NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin")
-_INTERACTIVE_STEP = "4294967290"
 _SIGNS_IN_NAME = {MpiFamily.OPEN_MPI: ("orterun", "prterun"), MpiFamily.MPICH: ("hydra",)}
 _SIGNS_IN_VERSION = {
     MpiFamily.OPEN_MPI: (b"Open MPI", b"OpenRTE"),
@@ -22,37 +23,18 @@ _SIGNS_IN_VERSION = {
 
 def launcher_command(given: str | None, ranks: int | None, program: Program) -> list[str]:
     """Give the words ahead of the program: none, if no launcher and no ranks were asked for."""
-    count = [] if ranks is None else ["-n", str(ranks)]
     if given is not None:
-        return [*_parse(given), *count]
-    if in_slurm_allocation():
-        mpi = behind_wrappers(program).mpi
-        # Cray's MPICH uses the site's default plugin.
-        plugin = [f"--mpi={mpi[0].slurm_plugin}"] if mpi and "/cray/" not in str(mpi[1]) else []
-        return ["srun", *plugin, "--kill-on-bad-exit=1", *count]
+        return given_command(given, ranks)
+    count = _count(ranks)
+    # A Flux instance may be inside a Slurm allocation, and then owns its nodes.
+    if count and "FLUX_URI" in os.environ and shutil.which("flux"):
+        return ["flux", "run", "-o", "exit-on-error", *count]
+    if slurm.in_allocation():
+        return [*srun_for(program), *count]
     return [_detect(program), *count] if count else []
 
 
-def launchers_by_family(program: Program) -> dict[str, str]:
-    """Give the first launcher of each family, as far as the names of their files tell."""
-    named = (
-        (_family_by_name(launcher), launcher) for launcher in reversed(list(_candidates(program)))
-    )
-    return {family.value: launcher for family, launcher in named if family}
-
-
-def in_slurm_allocation() -> bool:
-    """A step's tasks are ranks already, unless the step is salloc's own shell."""
-    in_step = os.environ.get("SLURM_STEP_ID") not in (None, _INTERACTIVE_STEP)
-    return (
-        "SLURM_JOB_ID" in os.environ
-        and "SLURM_JOB_NODELIST" in os.environ
-        and not in_step
-        and bool(shutil.which("srun"))
-    )
-
-
-def _parse(given: str) -> list[str]:
+def given_command(given: str, ranks: int | None) -> list[str]:
     try:
         words = shlex.split(given)
     except ValueError as error:
@@ -61,11 +43,37 @@ def _parse(given: str) -> list[str]:
         ) from None
     if not words:
         raise UsageError("--launcher is empty: give a command such as 'mpiexec', or leave it out.")
-    if not shutil.which(words[0]):
-        raise UsageError(
-            f"The launcher {words[0]} was not found: load its MPI, or give its full path."
-        )
-    return words
+    require_launcher(words[0])
+    return [*words, *_count(ranks)]
+
+
+def srun_for(program: Program) -> list[str]:
+    mpi = behind_wrappers(program).mpi
+    # Cray's MPICH uses the site's default plugin.
+    plugin = [f"--mpi={mpi[0].slurm_plugin}"] if mpi and "/cray/" not in str(mpi[1]) else []
+    return ["srun", *plugin, "--kill-on-bad-exit=1", "--quit-on-interrupt"]
+
+
+def require_launcher(name: str) -> None:
+    if not shutil.which(name):
+        raise UsageError(f"The launcher {name} was not found: load its MPI, or give its full path.")
+
+
+def is_pals(launcher: str) -> bool:
+    """Cray's mpiexec is in a folder such as /opt/cray/pals/1.4/bin."""
+    return bool(re.search(r"/(cray-)?pals/", os.path.realpath(launcher)))
+
+
+def _count(ranks: int | None) -> list[str]:
+    return [] if ranks is None else ["-n", str(ranks)]
+
+
+def launchers_by_family(program: Program) -> dict[str, str]:
+    """Give the first launcher of each family, as far as the names of their files tell."""
+    named = (
+        (_family_by_name(launcher), launcher) for launcher in reversed(list(_candidates(program)))
+    )
+    return {family.value: launcher for family, launcher in named if family}
 
 
 def _detect(program: Program) -> str:
@@ -116,6 +124,9 @@ def _family_by_name(launcher: str) -> MpiFamily | None:
 
 
 def family_of(launcher: str) -> MpiFamily | None:
+    """Give None for one that may serve either, as PALS does."""
+    if is_pals(launcher):
+        return None
     if family := _family_by_name(launcher):
         return family
     try:

@@ -1,5 +1,6 @@
 """Choosing and claiming the report directory. Nothing but an earlier report is ever replaced."""
 
+import contextlib
 import os
 import re
 import socket
@@ -9,36 +10,96 @@ from itertools import count
 from pathlib import Path
 
 from mpiprof.errors import UsageError
-from mpiprof.store import run_lock
+from mpiprof.protocol import run_lock
+from mpiprof.rank_agent.spool import place_in_spool
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest, is_manifest
 
 _MACRO = re.compile(r"%h|%q\{([^}]*)\}")
 _JOB_ID_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID")
+_RESERVE_BYTES = 16 << 10
+_TURN = ".joining-"
+_PATIENCE_FOR_TURN_S = 60
 
 
 def claim_output(given: str | None, manifest: Manifest, *, replace: bool) -> ReportDirectory:
     """Make the directory this run's, and write its manifest."""
     path = Path() if given is None else Path(_expand(given))
+    with _explaining_faults(path):
+        if given is None:
+            path = next(name for name in _default_names(manifest) if _is_new(name))
+        directory = ReportDirectory(path)
+        start_report(directory, replace=replace, advice="pass -f to replace it, or choose")
+        while run_lock.take(directory.incoming) is None:
+            time.sleep(0.01)  # Someone is just looking whether it is held.
+        manifest.write(directory.manifest)
+        with contextlib.suppress(OSError):
+            directory.reserve.write_bytes(os.urandom(_RESERVE_BYTES))
+    return directory
+
+
+def join_output(
+    given: str, manifest: Manifest, rank: int | None, *, replace: bool
+) -> ReportDirectory:
+    """Like claim_output, for each rank that shares the directory. The first one starts it."""
+    directory = ReportDirectory(Path(_expand(given)))
+    with _explaining_faults(directory.path):
+        if not _is_started(directory, manifest):
+            with _taking_turns(directory, manifest):
+                if not _is_started(directory, manifest):
+                    advice = "every run needs its own, so choose"
+                    start_report(directory, replace=replace, advice=advice)
+                    manifest.write(directory.manifest)
+        try:
+            if rank is not None:
+                Path(place_in_spool(str(directory.incoming), f"rank-{rank}")).touch(exist_ok=False)
+        except FileExistsError:
+            raise UsageError(
+                f"{directory.path} already holds rank {rank} of the run {manifest.name}: "
+                "choose another name with -o."
+            ) from None
+    return directory
+
+
+def default_name(manifest: Manifest) -> str:
+    job = next((os.environ[name] for name in _JOB_ID_VARIABLES if os.environ.get(name)), None)
+    label = manifest.run_name or job or time.strftime("%Y%m%d-%H%M%S")
+    return re.sub(r"[^\w.+-]", "_", f"{Path(manifest.command[0]).name}-{label}") + ".mpiprof"
+
+
+@contextlib.contextmanager
+def _explaining_faults(path: Path) -> Iterator[None]:
     _refuse_undecodable(path)
     try:
-        if given is None:
-            path = next(name for name in _default_names(manifest.command[0]) if _is_new(name))
-        directory = ReportDirectory(path)
-        _make_room(directory, replace=replace)
-        try:
-            directory.incoming.mkdir()
-        except FileExistsError:
-            raise _in_use(path) from None
-        run_lock.hold(directory)
-        directory.spool.mkdir()
-        manifest.write(directory.manifest)
+        yield
     except OSError as error:
         raise UsageError(
             f"The report cannot be written to {path.absolute()} ({error.strerror}): "
             "choose another place with -o."
         ) from None
-    return directory
+
+
+def _is_started(directory: ReportDirectory, manifest: Manifest) -> bool:
+    with contextlib.suppress(UsageError):
+        return Manifest.read(directory.manifest).run == manifest.run and directory.incoming.exists()
+    return False
+
+
+@contextlib.contextmanager
+def _taking_turns(directory: ReportDirectory, manifest: Manifest) -> Iterator[None]:
+    """mkdir works as a lock on every file system."""
+    _make_directory(directory.path)
+    turn = directory.path / f"{_TURN}{manifest.run}"
+    deadline = time.monotonic() + _PATIENCE_FOR_TURN_S
+    while not (has_turn := _is_new(turn)) and not _is_started(directory, manifest):
+        if time.monotonic() > deadline:
+            raise _in_use(directory.path)
+        time.sleep(0.02)
+    try:
+        yield
+    finally:
+        if has_turn:
+            turn.rmdir()
 
 
 def _expand(given: str) -> str:
@@ -65,11 +126,10 @@ def _refuse_undecodable(path: Path) -> None:
         ) from None
 
 
-def _default_names(program: str) -> Iterator[Path]:
-    job = next((os.environ[name] for name in _JOB_ID_VARIABLES if os.environ.get(name)), None)
-    stem = re.sub(r"[^\w.+-]", "_", f"{Path(program).name}-{job or time.strftime('%Y%m%d-%H%M%S')}")
-    yield Path(f"{stem}.mpiprof")
-    yield from (Path(f"{stem}-{number}.mpiprof") for number in count(2))
+def _default_names(manifest: Manifest) -> Iterator[Path]:
+    first = Path(default_name(manifest))
+    yield first
+    yield from (first.with_stem(f"{first.stem}-{number}") for number in count(2))
 
 
 def _is_new(path: Path) -> bool:
@@ -87,24 +147,27 @@ def _in_use(path: Path) -> UsageError:
     )
 
 
-def _make_room(directory: ReportDirectory, *, replace: bool) -> None:
-    path = directory.path
+def _make_directory(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise UsageError(
             f"{path} is a file, and a report is a directory: choose another name with -o."
         )
     path.mkdir(parents=True, exist_ok=True)
-    if run_lock.is_held(directory):
+
+
+def start_report(directory: ReportDirectory, *, replace: bool, advice: str) -> None:
+    path = directory.path
+    _make_directory(path)
+    if run_lock.is_held(directory.incoming):
         raise _in_use(path)
     if is_manifest(directory.manifest):
         if not replace:
-            raise UsageError(
-                f"{path} already holds a report: pass -f to replace it, "
-                "or choose another name with -o."
-            )
+            raise UsageError(f"{path} already holds a report: {advice} another name with -o.")
         directory.remove_report()
-    elif any(path.iterdir()):
+    elif any(not entry.name.startswith(_TURN) for entry in path.iterdir()):
         raise UsageError(
             f"{path} holds files that are not a report, which even -f leaves alone: "
             "choose another name with -o."
         )
+    if not _is_new(directory.incoming):
+        raise _in_use(path)

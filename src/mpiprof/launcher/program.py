@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,6 @@ from mpiprof import executables
 from mpiprof.errors import UsageError
 from mpiprof.mpi_family import MpiFamily
 
-_LAUNCHERS = re.compile(r"(srun|mpiexec|mpirun|orterun|prterun|aprun|jsrun)(\.\w+)?")
 _PROFILERS = ("ncu", "nsys", "nvprof", "nv-nsight-cu-cli")
 _MOST_GUESSES = 12
 _MOST_SCRIPT_BYTES = 64 << 10
@@ -33,6 +32,8 @@ class Program:
     path: Path
     libraries: dict[str, Path]
     libraries_not_found: list[str]
+    as_given: list[str]  # `command` may have gained what a container needs.
+    variable_prefix: str = ""  # A variable with this prefix is set inside the container.
 
     @property
     def mpi(self) -> tuple[MpiFamily, Path] | None:
@@ -51,25 +52,19 @@ class Program:
         return any(name.startswith(("libcuda.so", "libcudart.so")) for name in self.libraries)
 
 
-def find_program(command: list[str]) -> Program:
+def find_program(command: list[str], directories: Sequence[str] = ()) -> Program:
+    """`directories` are where the launcher was told to run it, or to look for it."""
     if not command:
         raise UsageError("No program was given: name it last, as in `mpiprof run -np 4 -- ./app`.")
     name, *arguments = command
-    if _LAUNCHERS.fullmatch(Path(name).name):
-        raise UsageError(
-            f"{name} is a launcher: give it and its flags as --launcher '{name} ...', "
-            "and the program after --."
-        )
     if Path(name).name in _PROFILERS:
         raise UsageError(
             f"mpiprof takes the place of {name}: leave it out, and keep its kernel filters."
         )
-    found = shutil.which(name)
-    # Like mpiexec and srun, fall back on the working directory.
-    if not found and (found := shutil.which(name, path=os.curdir)):
-        name = found
-    if not found:
+    if not (found := find_executable(name, directories)):
         raise UsageError(_why_not(name))
+    if os.sep not in name and not shutil.which(name):
+        name = os.path.abspath(found) if directories else found
     return _inspect([name, *arguments], found)
 
 
@@ -77,7 +72,7 @@ def behind_wrappers(program: Program) -> Program:
     """Guess at the real program: the first among the arguments, or in a script, that links MPI."""
     if program.mpi:
         return program
-    names = dict.fromkeys(filter(None, map(_find_executable, _words_of(program))))
+    names = dict.fromkeys(filter(None, map(find_executable, _words_of(program))))
     guesses = (
         _inspect([name], name) for name in islice(filter(executables.is_elf, names), _MOST_GUESSES)
     )
@@ -86,7 +81,7 @@ def behind_wrappers(program: Program) -> Program:
 
 def _words_of(program: Program) -> Iterator[str]:
     yield from (word for argument in program.command[1:] for word in argument.split())
-    for script in filter(None, map(_find_executable, program.command)):
+    for script in filter(None, map(find_executable, program.command)):
         with contextlib.suppress(OSError), open(script, "rb") as file:
             if not executables.is_elf(script):
                 text = os.fsdecode(file.read(_MOST_SCRIPT_BYTES))
@@ -95,8 +90,16 @@ def _words_of(program: Program) -> Iterator[str]:
                 yield from reversed(re.findall(r"[\w./+-]+", unquoted))
 
 
-def _find_executable(word: str) -> str | None:
-    return shutil.which(word) or shutil.which(word, path=os.curdir)
+def find_executable(word: str, directories: Sequence[str] = ()) -> str | None:
+    """Like mpiexec and srun, fall back on the working directory."""
+    folders = [folder for given in directories for folder in given.split(os.pathsep)]
+    places = [os.path.join(folder, word) for folder in [*folders, os.curdir]]
+    in_order = [*places, word] if os.sep in word and folders else [word, *places]
+    return next(filter(None, map(shutil.which, in_order)), None)
+
+
+def libraries_in(ldd_output: str) -> dict[str, Path]:
+    return {name: Path(library) for name, library in _LINKED.findall(ldd_output)}
 
 
 def _why_not(name: str) -> str:
@@ -117,5 +120,4 @@ def _inspect(command: list[str], found: str) -> Program:
             ["ldd", path], stdin=subprocess.DEVNULL, capture_output=True, check=False
         )
         listing = os.fsdecode(done.stdout)
-    libraries = {name: Path(library) for name, library in _LINKED.findall(listing)}
-    return Program(command, path, libraries, _NOT_FOUND.findall(listing))
+    return Program(command, path, libraries_in(listing), _NOT_FOUND.findall(listing), command)

@@ -24,19 +24,32 @@ class LauncherEnd:
     interrupt_unix_ns: int | None
 
 
+@dataclass(frozen=True)
+class Notice:
+    """A signal that is for mpiprof alone, and what to run beside the job when it comes."""
+
+    signal: int | None
+    command: list[str]
+
+
 class Supervisor:
     """While one is open, signals wait for it. Its children start with them blocked."""
 
-    def __init__(self, inherited_mask: set[int | signal.Signals], witness: socket.socket) -> None:
+    def __init__(
+        self, inherited_mask: set[int | signal.Signals], witness: socket.socket, notice: Notice
+    ) -> None:
+        self._notice = notice
+        self._beside: subprocess.Popen[bytes] | None = None
         self._inherited_mask = inherited_mask
         self._witness = witness
 
-    def run(self, command: list[str]) -> LauncherEnd:
+    def run(self, command: list[str], variables: dict[str, str]) -> LauncherEnd:
+        added = {name.encode(): value.encode() for name, value in variables.items()}
         try:
             # Not posix_spawn, with which glibc leaves two signals ignored in the child.
             launcher = subprocess.Popen(
                 command,
-                env=_environment_as_given(),
+                env=environment_as_given() | added,
                 close_fds=False,
                 preexec_fn=self._restore_mask,  # noqa: PLW1509 (there is only one thread)
             )
@@ -48,14 +61,25 @@ class Supervisor:
         interrupt: tuple[int, int] | tuple[None, None] = (None, None)
         while True:
             received = signal.sigwait({*_RELAYED, signal.SIGCHLD})
+            if received == self._notice.signal:
+                self._heed_notice()
+                continue
             # Under nohup a hang-up is no interruption.
             ends_us = received in _ENDING and signal.getsignal(received) != signal.SIG_IGN
             if ends_us and interrupt[0] is None:
                 interrupt = (int(received), time.time_ns())
             if (code := launcher.poll()) is not None:
+                if self._beside:
+                    self._beside.kill()
+                    self._beside.wait()
                 return LauncherEnd(128 - code if code < 0 else code, *interrupt)
             if received != signal.SIGCHLD and not self._sent_to_the_group(received):
                 launcher.send_signal(received)
+
+    def _heed_notice(self) -> None:
+        if self._beside is None or self._beside.poll() is not None:
+            with contextlib.suppress(OSError):
+                self._beside = subprocess.Popen(self._notice.command, stdin=subprocess.DEVNULL)
 
     def _restore_mask(self) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._inherited_mask)
@@ -71,7 +95,7 @@ class Supervisor:
 
 
 @contextlib.contextmanager
-def supervising() -> Iterator[Supervisor]:
+def supervising(notice: Notice) -> Iterator[Supervisor]:
     """Open it before any thread starts, or that thread would take the signals."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would leave no status to collect.
     inherited_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_RELAYED, signal.SIGCHLD})
@@ -81,7 +105,7 @@ def supervising() -> Iterator[Supervisor]:
         _be_witness(theirs)
     theirs.close()
     try:
-        yield Supervisor(inherited_mask, ours)
+        yield Supervisor(inherited_mask, ours, notice)
     finally:
         ours.close()
         os.waitpid(witness, 0)
@@ -101,7 +125,7 @@ def _be_witness(questions: socket.socket) -> None:
         os._exit(0)
 
 
-def _environment_as_given() -> dict[bytes, bytes]:
+def environment_as_given() -> dict[bytes, bytes]:
     """Python adds LC_CTYPE to its own in the C locale."""
     entries = (
         entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")

@@ -40,7 +40,10 @@ def append(file: int, chunks: Iterable[bytes]) -> None:
 
 
 def scan(data: bytes | mmap.mmap) -> Iterator[Piece]:
-    """Give every whole chunk. After damage, go on from the next marker."""
+    """Give every whole chunk. After damage, go on from the next marker.
+
+    A journal begins with a chunk of no bytes, so that an empty file is always damage.
+    """
     at = whole_up_to = 0
     while 0 <= (at := data.find(_MARKER, at)) <= len(data) - _FRAME.size:
         _, length, checksum = _FRAME.unpack_from(data, at)

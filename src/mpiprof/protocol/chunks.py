@@ -3,20 +3,17 @@
 Each tuple is a msgpack array. A later version may append fields that have defaults.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgpack
 import zstandard
 
-from mpiprof.protocol.notes import Binding, Identity, MissedProcess, Notes
+from mpiprof.protocol.notes import Identity, Notes
 
 VERSION = 1
 MOST_CHUNK_BYTES = 96 << 20  # Compressed or not. A process's cells and strings come to 48 MiB.
 
 _compressor = zstandard.ZstdCompressor(level=1)
-_decompressor = zstandard.ZstdDecompressor()
 
 
 class ProtocolError(Exception):
@@ -76,60 +73,16 @@ class Chunk(NamedTuple):
     sequence: int
     packed_state: bytes
     packed_events: bytes
+    is_last: bool = False  # So that the aggregator need open no other.
 
     def encode(self) -> bytes:
         encoded: bytes = msgpack.packb([VERSION, *self])
         return encoded
-
-    def state(self) -> State:
-        with _decoding():
-            state = State(*msgpack.unpackb(_expand(self.packed_state)))
-            return state._replace(
-                identity=Identity(*state.identity) if state.identity else None,
-                processes=[ProcessUpdate(*update) for update in state.processes],
-                notes=_notes(*state.notes) if state.notes else None,
-            )
-
-    def events(self) -> list[EventBatch]:
-        with _decoding():
-            return [EventBatch(*batch) for batch in msgpack.unpackb(_expand(self.packed_events))]
 
 
 def pack(content: State | list[EventBatch]) -> bytes:
     return _compressor.compress(msgpack.packb(content))
 
 
-def decode(encoded: bytes) -> Chunk:
-    with _decoding():
-        version, *fields = msgpack.unpackb(encoded)
-        if version != VERSION:
-            raise ProtocolError(f"it has protocol version {version!r}, and not {VERSION}")
-        if list(map(type, fields)) != [str, str, int, bytes, bytes]:
-            raise ProtocolError("its fields have the wrong types")
-        return Chunk(*fields)
-
-
 def acknowledgement(sequence: int) -> bytes:
     return sequence.to_bytes(8, "little")
-
-
-def _notes(*fields: Any) -> Notes:
-    notes = Notes(*fields)
-    return notes._replace(
-        missed=[MissedProcess(*process) for process in notes.missed],
-        binding=Binding(*notes.binding) if notes.binding else None,
-    )
-
-
-def _expand(packed: bytes) -> bytes:
-    if not 0 <= zstandard.frame_content_size(packed) <= MOST_CHUNK_BYTES:
-        raise ProtocolError(f"it would expand to more than {MOST_CHUNK_BYTES >> 20} MiB")
-    return _decompressor.decompress(packed)
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, msgpack.UnpackException, zstandard.ZstdError) as error:
-        raise ProtocolError(f"it cannot be decoded: {error}") from error

@@ -1,6 +1,6 @@
 """The files in a rank's shared-memory directory, which native/ring/layout.h describes."""
 
-from ctypes import Structure, c_int32, c_int64, c_uint32, c_uint64
+from ctypes import Structure, c_int32, c_int64, c_uint32, c_uint64, sizeof
 
 SEGMENT_MAGIC = 0x3130474553504D7F
 CELL_BYTES = 64
@@ -19,12 +19,16 @@ CAPTURE_RANGE_VARIABLE = "MPIPROF_CAPTURE_RANGE"
 ONLY_PROCESS_VARIABLE = "MPIPROF_ONLY_PROCESS"
 NO_GPU_VARIABLE = "MPIPROF_NO_GPU"
 CUPTI_PATH_VARIABLE = "MPIPROF_CUPTI_PATH"
+PREFIX_VARIABLE = "MPIPROF_VARIABLE_PREFIX"
 
 DIRECTORY_PARENTS = ("/dev/shm", "/tmp")
 SEGMENT_PREFIX = "process-"
 SKIPPED_PREFIX = "skipped-"
 KEEPER_FILE = "keeper"
 BINDING_FILE = "binding"
+SOCKET_OWNER = "socket"  # In the place of a run's id, in the name of an aggregator's directory.
+
+AGENT_ASKS_FOR_EPILOGUE = 10  # An exit status.
 
 BLOCK_FREE, BLOCK_FILLING, BLOCK_FULL = range(3)
 
@@ -66,3 +70,17 @@ class KeeperStatus(Structure):
         ("padding", c_int32),
         ("outside_signal_ns", c_int64),
     )
+
+    @classmethod
+    def parse(cls, written: bytes) -> "KeeperStatus":
+        """What was never written is 0."""
+        return cls.from_buffer_copy(written.ljust(sizeof(cls), b"\0"))
+
+    # Decoded here, since the os module cannot do it on Windows.
+    @property
+    def signal(self) -> int:
+        return int(self.wait_status & 0x7F)
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.wait_status >> 8)

@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import resource
 import select
 import sys
 import time
 
-from mpiprof.protocol import layout
+from mpiprof.protocol import layout, run_lock
 from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.collector import Collector
-from mpiprof.rank_agent.identity import identify, rank_and_size
+from mpiprof.rank_agent.identity import identify, local_rank, rank_and_size
+from mpiprof.rank_agent.link import Link
+from mpiprof.rank_agent.salvage import clearing_leftovers
 from mpiprof.rank_agent.sender import Sender
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.spool import Spool
@@ -17,49 +20,79 @@ from mpiprof.rank_agent.watcher import Watcher
 
 _LOOK_EVERY_S = 0.05  # MPI_Abort waits 200 ms for us.
 _SEND_EVERY_S = 0.2
+_SPOOL_EVERY_S = 0.7  # With no aggregator. Parallel file systems dislike small writes.
 _PATIENCE_ON_ABORT_S = 0.08
 _PATIENCE_AT_END_S = 0.5
+_PATIENCE_WITH_NO_SPOOL_S = 2.0
 _PATIENCE_FOR_DYING_S = 0.2
+_HOLD_FAILURE_NS = 850_000_000  # The keeper waits 900 ms.
 
 
-def serve(settings: AgentSettings) -> None:
+def serve(settings: AgentSettings) -> int:
+    """Give the agent's exit status."""
     directory = os.environ[layout.DIRECTORY_VARIABLE]
-    watcher = Watcher(directory, traces_gpu=settings.traces_gpu)
-    rank, size = (0, 1) if settings.alone else rank_and_size(os.environ)
-    collector = Collector(settings, directory, identify(rank, size), watcher)
-    sender = Sender(settings.endpoint, Spool(settings.spool, collector.source))
-    watcher.start()
-    with contextlib.suppress(OSError):  # The keeper may have given up on us, and ended.
-        os.write(sys.stdin.fileno(), b"!")  # It starts the application now.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with clearing_leftovers(settings.run):
+        rank, size = (0, 1) if settings.alone else rank_and_size(os.environ)
+        if not settings.host and (settings.alone or not local_rank(os.environ)):
+            with contextlib.suppress(OSError):  # There is no `mpiprof run` to hold it.
+                run_lock.take(settings.incoming)
+        watcher = Watcher(directory, traces_gpu=settings.traces_gpu)
+        collector = Collector(settings, directory, identify(rank, size), watcher)
+        sender = Sender(Link.to_aggregator(settings), Spool(settings.incoming, collector.source))
+        watcher.start()
+        with contextlib.suppress(OSError):  # The keeper may have given up on us, and ended.
+            os.write(sys.stdin.fileno(), b"!")  # It starts the application now.
+        _follow(collector, sender)
+        watcher.stop()
 
+        collector.look_for_processes()
+        keeper = rank_directory.keeper_status(directory)
+        if not keeper.end_ns or keeper.wait_status:
+            _let_processes_die(collector)
+        for chunk in collector.collect(last=True):
+            sender.send(chunk)
+        if not sender.flush(_PATIENCE_AT_END_S):
+            sender.flush(_PATIENCE_WITH_NO_SPOOL_S)
+        rank_directory.remove(directory)
+
+    if settings.last_one_concludes and _is_last_to_end(settings.incoming, rank, size):
+        return layout.AGENT_ASKS_FOR_EPILOGUE
+    may_be_spread = size != 1 and bool(settings.addresses or not settings.host)
+    if keeper.wait_status and not keeper.outside_signal and may_be_spread:
+        # Once the launcher hears of the failure it may kill the other agents. By the end of this
+        # they have sent or spooled all that came before it.
+        time.sleep(max(0, keeper.end_ns + _HOLD_FAILURE_NS - time.monotonic_ns()) / 1e9)
+    return 0
+
+
+def _follow(collector: Collector, sender: Sender) -> None:
     send_at = 0.0
     pause = 0.0
+    chunks_dropped = 0
     while not select.select([sys.stdin], [], [], pause)[0]:
         collector.look_for_processes()
         segments = collector.segments.values()
         aborting = [segment for segment in segments if segment.is_aborting()]
         busy = any(segment.is_filling_up() for segment in segments)
         if aborting or busy or time.monotonic() >= send_at:
-            send_at = time.monotonic() + _SEND_EVERY_S
+            send_at = time.monotonic() + (_SPOOL_EVERY_S if sender.only_spools else _SEND_EVERY_S)
             for chunk in collector.collect():
                 sender.send(chunk)
+            if sender.only_spools:
+                sender.flush(0)
         if aborting:
             sender.flush(_PATIENCE_ON_ABORT_S)
             for segment in aborting:
-                if segment.name in collector.segments:
-                    segment.release_abort()
+                segment.release_abort()
         sender.follow_up()
+        if sender.chunks_dropped > chunks_dropped:
+            chunks_dropped = sender.chunks_dropped
+            collector.start_over()
+        elif sender.is_idle:
+            collector.free_ended_processes()
         pause = 0.0 if busy else _LOOK_EVERY_S
-
-    watcher.stop()
-    collector.look_for_processes()
-    keeper = rank_directory.keeper_status(directory)
-    if not keeper.end_ns or keeper.wait_status:
-        _let_processes_die(collector)
-    for chunk in collector.collect(last=True):
-        sender.send(chunk)
-    sender.flush(_PATIENCE_AT_END_S)
-    rank_directory.remove(directory)
 
 
 def _let_processes_die(collector: Collector) -> None:
@@ -69,3 +102,18 @@ def _let_processes_die(collector: Collector) -> None:
         segment.has_writer() for segment in collector.segments.values()
     ):
         time.sleep(0.005)
+
+
+def _is_last_to_end(incoming: str, rank: int | None, size: int | None) -> bool:
+    """No rank waits for another, which could hang a job that the launcher would have ended."""
+    ended = os.path.join(incoming, "ended")
+    try:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(ended)
+        os.mkdir(os.path.join(ended, str(rank)))
+        if len(os.listdir(ended)) != size:
+            return False
+        os.mkdir(os.path.join(incoming, "concluding"))  # Two may end at once.
+    except OSError:
+        return False
+    return True

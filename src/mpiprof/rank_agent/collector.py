@@ -1,5 +1,6 @@
 """Turning a rank's shared-memory directory into chunks."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -20,6 +21,8 @@ from mpiprof.rank_agent.watcher import Watcher
 _EVENTS_A_CHUNK = 32_000
 _HEARTBEAT_NS = 1_000_000_000
 _IDENTITY_FILE = "identity"
+_SETTINGS_FILE = "settings"
+_UNSEEN_LIFE_NS = 750_000_000  # The most time between two collections.
 
 
 class Collector:
@@ -29,9 +32,11 @@ class Collector:
         """Take the identity that an earlier collector left here, if there was one."""
         self._run = settings.run
         self._directory = directory
-        self._identity = _settle_identity(directory, identity)
+        self._identity = Identity(*msgpack.unpackb(_settle(directory, _IDENTITY_FILE, identity)))
+        _settle(directory, _SETTINGS_FILE, settings.as_arguments())
         self.source = f"{self._identity.host}-{directory.rpartition('-')[2]}"
         self.segments: dict[str, Segment] = {}
+        self._ended: dict[str, Segment] = {}  # Kept until their last chunks are on disk.
         self._watcher = watcher
         self._unrecorded: list[str] = []
         binding = rank_directory.read(self._directory, layout.BINDING_FILE)
@@ -43,14 +48,22 @@ class Collector:
         self._keeper_sent = b""
         self._notes_sent: Notes | None = None
         self._sent_ns = 0
-        self._processes_ended = 0
+        self._processes_freed = 0
+        self._latest_ns = sys.maxsize
+
+    def date_by_the_dead_agent(self) -> None:
+        """For one who salvages, maybe days later: a killed rank ended with its agent."""
+        seen_ns = os.stat(os.path.join(self._directory, _IDENTITY_FILE)).st_mtime_ns
+        self._latest_ns = seen_ns + _UNSEEN_LIFE_NS
 
     def look_for_processes(self) -> None:
         self._unrecorded.clear()
         for name in os.listdir(self._directory):
             if name.startswith(layout.SKIPPED_PREFIX):
                 self._unrecorded.append(name)
-            elif name.startswith(layout.SEGMENT_PREFIX) and name not in self.segments:
+            elif name in self.segments or name in self._ended:
+                continue
+            elif name.startswith(layout.SEGMENT_PREFIX):
                 if segment := Segment.open(self._directory, name):
                     self.segments[name] = segment
                 else:
@@ -59,6 +72,8 @@ class Collector:
     def collect(self, *, last: bool = False) -> Iterator[Chunk]:
         updates: list[ProcessUpdate] = []
         batches: list[EventBatch] = []
+        with contextlib.suppress(OSError):
+            os.utime(os.path.join(self._directory, _IDENTITY_FILE), ns=(0, time.monotonic_ns()))
         # After a failure, what still runs may be the job itself, about to be killed.
         keeper = rank_directory.keeper_status(self._directory)
         application_ended = last and bool(keeper.end_ns) and not keeper.wait_status
@@ -76,15 +91,30 @@ class Collector:
                 if sum(batch.events for batch in batches) >= _EVENTS_A_CHUNK:
                     yield self._chunk(updates, batches)
             if ended:
-                self._processes_ended += 1
+                self._ended[segment.name] = self.segments.pop(segment.name)
                 yield self._chunk(updates, batches)
-                self._remove(segment)
         if last:
             self._note_unrecorded()
             if application_ended:
                 self._watcher.note_daemons()
         if last or updates or batches or time.monotonic_ns() - self._sent_ns >= _HEARTBEAT_NS:
             yield self._chunk(updates, batches, last=last)
+
+    def free_ended_processes(self) -> None:
+        """Free their memory now, for a rank that runs many short processes."""
+        while self._ended:
+            name, segment = self._ended.popitem()
+            segment.close()
+            os.unlink(os.path.join(self._directory, name))
+            self._processes_freed += 1
+
+    def start_over(self) -> None:
+        """After a chunk was lost: have the next one say again all that is not an event."""
+        self.segments |= self._ended
+        self._ended.clear()
+        for segment in self.segments.values():
+            segment.forget_what_was_sent()
+        self._sent_ns = 0
 
     def _within_limits(
         self, segment: str, kind: int, events: bytes, varying: int
@@ -106,12 +136,6 @@ class Collector:
             )
             self._watcher.missed[pid_in(name)] = MissedProcess(pid_in(name), command, None, cause)
 
-    def _remove(self, segment: Segment) -> None:
-        """Free the memory now, for a rank that runs many short processes."""
-        del self.segments[segment.name]
-        segment.close()
-        os.unlink(os.path.join(self._directory, segment.name))
-
     def _chunk(
         self, updates: list[ProcessUpdate], batches: list[EventBatch], *, last: bool = False
     ) -> Chunk:
@@ -123,18 +147,18 @@ class Collector:
         whole = last or not self._sent_ns
         self._sent_ns = time.monotonic_ns()
         state = State(
-            taken_ns=self._sent_ns,
+            taken_ns=min(self._sent_ns, self._latest_ns),
             identity=self._identity if whole else None,
             keeper=keeper if whole or keeper != self._keeper_sent else b"",
             processes=updates,
             last=last,
-            processes_ended=self._processes_ended,
+            processes_ended=self._processes_freed + len(self._ended),
             notes=notes if whole or notes != self._notes_sent else None,
         )
         self._keeper_sent, self._notes_sent = keeper, notes
         self._sequence += 1
         chunk = Chunk(
-            self._run, self.source, self._sequence, chunks.pack(state), chunks.pack(batches)
+            self._run, self.source, self._sequence, chunks.pack(state), chunks.pack(batches), last
         )
         updates.clear()
         batches.clear()
@@ -151,12 +175,16 @@ def _share_of_trace(settings: AgentSettings, identity: Identity) -> tuple[bool, 
     return traced, sys.maxsize >> 8 if room is None else room
 
 
-def _settle_identity(directory: str, identity: Identity) -> Identity:
-    if left := rank_directory.read(directory, _IDENTITY_FILE):
-        return Identity(*msgpack.unpackb(left))
-    try:
-        with open(os.path.join(directory, _IDENTITY_FILE), "wb") as file:
-            file.write(msgpack.packb(identity))
-    except OSError:
-        pass  # The memory is full. Only one who takes over would have read it.
-    return identity
+def settings_left_in(directory: str) -> AgentSettings | None:
+    left = rank_directory.read(directory, _SETTINGS_FILE)
+    return AgentSettings.from_arguments(msgpack.unpackb(left)) if left else None
+
+
+def _settle(directory: str, name: str, content: object) -> bytes:
+    """Give what an earlier collector left in the file, or else leave this for a later one."""
+    if left := rank_directory.read(directory, name):
+        return left
+    packed: bytes = msgpack.packb(content)
+    with contextlib.suppress(OSError), open(os.path.join(directory, name), "wb") as file:
+        file.write(packed)
+    return packed

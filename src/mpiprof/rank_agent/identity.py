@@ -1,33 +1,80 @@
 """Who this rank is, as far as can be told from outside the application."""
 
+import contextlib
 import os
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from mpiprof.protocol import rank_list
 from mpiprof.protocol.notes import Identity
 
-# Slurm's come last: under mpiexec inside sbatch they are set, and stale.
-_RANK_AND_SIZE_VARIABLES = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
-_LOCAL_RANK_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+
+class _Variables(NamedTuple):
+    rank: str
+    size: str
+    local_rank: str
+
+
+_OPEN_MPI = _Variables("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK")
+_HYDRA = _Variables("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID")
+_FLUX = _Variables("FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID")
+_PALS = _Variables("PALS_RANKID", "PMI_SIZE", "PALS_LOCAL_RANKID")  # Only some give the size.
+_SLURM = _Variables("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID")
+# Innermost first. Flux sets PALS's on a Cray, and under mpiexec in sbatch Slurm's are stale.
+_LAUNCHERS = (_OPEN_MPI, _FLUX, _PALS, _HYDRA, _SLURM)
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
 
-def rank_and_size(environment: Mapping[str, str]) -> tuple[int, int] | tuple[None, None]:
-    for names in _RANK_AND_SIZE_VARIABLES:
-        rank, size = (environment.get(name, "") for name in names)
-        if rank.isdecimal() and size.isdecimal():
-            return int(rank), int(size)
+def _number(environment: Mapping[str, str], name: str) -> int | None:
+    value = environment.get(name, "")
+    return int(value) if value.isdecimal() else None
+
+
+def rank_and_size(environment: Mapping[str, str]) -> tuple[int | None, int | None]:
+    for names in _LAUNCHERS:
+        rank, size = _number(environment, names.rank), _number(environment, names.size)
+        if rank is not None and (size or names is _PALS):
+            return rank, size
     return None, None
 
 
 def local_rank(environment: Mapping[str, str]) -> int | None:
-    values = (environment.get(name, "") for name in _LOCAL_RANK_VARIABLES)
-    return next((int(value) for value in values if value.isdecimal()), None)
+    numbers = (_number(environment, names.local_rank) for names in _LAUNCHERS)
+    return next((number for number in numbers if number is not None), None)
+
+
+def launch_name(environment: Mapping[str, str]) -> str | None:
+    """Give a name that all the ranks of one launch, and no others, arrive at."""
+    given = environment.get
+    slurm_job = given("SLURM_JOB_ID")
+    if _OPEN_MPI.rank in environment:
+        namespace = given("PMIX_NAMESPACE")
+        return namespace and "-".join(filter(None, [slurm_job, namespace]))
+    if _FLUX.rank in environment:
+        return given("FLUX_JOB_ID")
+    if _PALS.rank in environment and "PALS_APID" in environment:
+        return given("PALS_APID")
+    if _HYDRA.local_rank in environment:
+        return _hydra_control_port()
+    if slurm_job and _SLURM.size in environment and (step := given("SLURM_STEP_ID")):
+        restarts = given("SLURM_RESTART_COUNT")  # A requeued job keeps its id.
+        return f"{slurm_job}.{step}" + (f"-{restarts}" if restarts else "")
+    return given("PMIX_NAMESPACE")
+
+
+def _hydra_control_port() -> str | None:
+    """Hydra names its job in no variable, but tells each host's proxy where mpiexec listens."""
+    pid = os.getppid()
+    with contextlib.suppress(OSError):
+        while pid > 1:
+            with open(f"/proc/{pid}/cmdline", "rb") as file:
+                words = os.fsdecode(file.read()).split("\0")
+            if "hydra_pmi_proxy" in words[0] and "--control-port" in words:
+                return words[words.index("--control-port") + 1]
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                pid = int(file.read().rpartition(b")")[2].split()[1])
+    return None
 
 
 def identify(rank: int | None, size: int | None) -> Identity:

@@ -1,6 +1,5 @@
 """The small files in a rank's shared-memory directory."""
 
-import ctypes
 import os
 
 from mpiprof.protocol import layout
@@ -17,8 +16,7 @@ def read(directory: str, name: str) -> bytes:
 
 
 def keeper_status(directory: str) -> KeeperStatus:
-    written = read(directory, layout.KEEPER_FILE)
-    return KeeperStatus.from_buffer_copy(written.ljust(ctypes.sizeof(KeeperStatus), b"\0"))
+    return KeeperStatus.parse(read(directory, layout.KEEPER_FILE))
 
 
 def remove(directory: str) -> None:

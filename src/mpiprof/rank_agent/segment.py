@@ -125,10 +125,13 @@ class Segment:
         self._header.blocks_returned += 1
         return events, varying
 
+    def forget_what_was_sent(self) -> None:
+        self._strings_sent, self._cells_sent = 0, b""
+
     def take_update(self, *, last: bool, left_running: bool) -> ProcessUpdate | None:
         """Give what has changed. The last update has everything, so it alone makes totals exact."""
         if last:
-            self._strings_sent, self._cells_sent = 0, b""
+            self.forget_what_was_sent()
         # Cells name strings, so the strings are read second.
         cells = self._read(layout.CELLS_OFFSET, 0, self._header.cell_count * layout.CELL_BYTES)
         strings_offset = self._strings_sent

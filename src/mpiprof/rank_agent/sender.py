@@ -1,17 +1,16 @@
 """Getting chunks to the aggregator, or failing that to the spool. It never waits for long."""
 
-import contextlib
 import time
 from dataclasses import dataclass
 
-import zmq
-
 from mpiprof.protocol.chunks import Chunk, acknowledgement
+from mpiprof.rank_agent.link import Link
 from mpiprof.rank_agent.spool import Spool
 
 _RESEND_AFTER_S = 1.0
-_SPOOL_AFTER_S = 3.0
-_MOST_WAITING_BYTES = 4 << 20
+_SPOOL_AFTER_S = 0.5  # With the time between chunks, a kill then costs less than a second.
+_SPOOL_ABOVE_BYTES = 4 << 20
+_DROP_ABOVE_BYTES = 16 << 20
 
 
 @dataclass
@@ -22,15 +21,17 @@ class _Waiting:
 
 
 class Sender:
-    def __init__(self, endpoint: str, spool: Spool) -> None:
+    def __init__(self, link: Link, spool: Spool) -> None:
+        self.chunks_dropped = 0
+        self.only_spools = not link.is_possible
+        self._link = link
         self._spool = spool
         self._waiting: dict[bytes, _Waiting] = {}
-        self._socket = zmq.Context().socket(zmq.DEALER)
-        self._socket.linger = 0
-        self._socket.sndhwm = 32
-        self._socket.reconnect_ivl = 20
-        self._socket.reconnect_ivl_max = 1000
-        self._socket.connect(endpoint)
+        self._spool_retry_at = 0.0
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._waiting
 
     def send(self, chunk: Chunk) -> None:
         now = time.monotonic()
@@ -39,29 +40,41 @@ class Sender:
 
     def follow_up(self) -> None:
         """Take acknowledgements, send what is due, and spool what has waited too long."""
-        while self._waiting and self._socket.poll(0):
-            self._waiting.pop(self._socket.recv(), None)
+        if not self._waiting:
+            return
+        for reply in self._link.replies():
+            self._waiting.pop(reply, None)
         now = time.monotonic()
-        with contextlib.suppress(zmq.Again):
-            for waiting in self._waiting.values():
-                if waiting.send_at <= now:
-                    self._socket.send(waiting.encoded, zmq.NOBLOCK)
-                    waiting.send_at = now + _RESEND_AFTER_S
+        for waiting in self._waiting.values():
+            if waiting.send_at <= now:
+                if not self._link.send(waiting.encoded):
+                    break
+                waiting.send_at = now + _RESEND_AFTER_S
         overdue = any(now - waiting.since > _SPOOL_AFTER_S for waiting in self._waiting.values())
-        waiting_bytes = sum(len(waiting.encoded) for waiting in self._waiting.values())
-        if overdue or waiting_bytes > _MOST_WAITING_BYTES:
+        if (overdue or self._waiting_bytes() > _SPOOL_ABOVE_BYTES) and now >= self._spool_retry_at:
             self._spool_all()
+        # With nowhere to go, the oldest give way. The merge counts the events that they held.
+        while len(self._waiting) > 1 and self._waiting_bytes() > _DROP_ABOVE_BYTES:
+            del self._waiting[next(iter(self._waiting))]
+            self.chunks_dropped += 1
 
-    def flush(self, patience_s: float) -> None:
+    def flush(self, patience_s: float) -> bool:
+        """Give whether everything is on disk."""
         deadline = time.monotonic() + patience_s
-        while self._waiting and time.monotonic() < deadline:
-            self._socket.poll(10)
+        while self._waiting and not self.only_spools and time.monotonic() < deadline:
+            self._link.wait(0.01)
             self.follow_up()
         if self._waiting:
             self._spool_all()
+        return self.is_idle
+
+    def _waiting_bytes(self) -> int:
+        return sum(len(waiting.encoded) for waiting in self._waiting.values())
 
     def _spool_all(self) -> None:
-        # If this fails too the chunks are lost, and the merge counts what is missing.
-        with contextlib.suppress(OSError):
+        try:
             self._spool.append(waiting.encoded for waiting in self._waiting.values())
-        self._waiting.clear()
+        except OSError:
+            self._spool_retry_at = time.monotonic() + _SPOOL_AFTER_S
+        else:
+            self._waiting.clear()

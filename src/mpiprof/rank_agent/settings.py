@@ -1,5 +1,6 @@
-"""What `run` tells each agent, as arguments: not every launcher passes the environment on."""
+"""What each agent is told, as arguments: not every launcher passes the environment on."""
 
+import os
 from typing import NamedTuple
 
 _EVENT_BYTES_ON_DISK = 16  # More than an event of any kind has been seen to take.
@@ -7,28 +8,31 @@ _EVENT_BYTES_ON_DISK = 16  # More than an event of any kind has been seen to tak
 
 class AgentSettings(NamedTuple):
     run: str
-    endpoint: str
-    spool: str
-    alone: bool  # With no launcher, any rank variables in the environment are another job's.
-    traces_gpu: bool
-    traced_ranks: str | None
-    most_trace_bytes: int | None  # For the whole job.
+    incoming: str  # The folder in the report directory that holds the spool.
+    host: str = ""  # The aggregator's, if there is one.
+    socket: str = ""  # Its Unix socket.
+    addresses: str = ""  # Its TCP addresses, with spaces between them.
+    alone: bool = False  # With no launcher, any rank variables in the environment are another's.
+    traces_gpu: bool = False
+    traced_ranks: str = ""
+    most_trace_bytes: int = 0  # For the whole job.
+    last_one_concludes: bool = False
 
     def as_arguments(self) -> list[str]:
         """No word is empty, since a launcher would drop it."""
-        return [f"{name}={value or ''}" for name, value in self._asdict().items()]
+        return [f"{name}={value}" for name, value in self._asdict().items() if value]
 
     @classmethod
     def from_arguments(cls, arguments: list[str]) -> "AgentSettings":
-        run, endpoint, spool, alone, gpu, ranks, most = (
-            argument.partition("=")[2] for argument in arguments
-        )
-        return cls(
-            run, endpoint, spool, bool(alone), bool(gpu), ranks or None, int(most or 0) or None
-        )
+        given = dict(argument.split("=", 1) for argument in arguments)
+        kinds = cls.__annotations__.items()
+        return cls(**{name: kind(given[name]) for name, kind in kinds if name in given})
+
+    def is_on_aggregators_host(self) -> bool:
+        return self.host == os.uname().nodename and os.path.exists(self.socket)
 
     def most_events(self, traced_ranks: int) -> int | None:
         """Give one rank's equal share of --max-size."""
-        return self.most_trace_bytes and self.most_trace_bytes // (
-            traced_ranks * _EVENT_BYTES_ON_DISK
-        )
+        if not self.most_trace_bytes:
+            return None
+        return self.most_trace_bytes // (traced_ranks * _EVENT_BYTES_ON_DISK)

@@ -28,22 +28,30 @@ class ReportDirectory:
     @property
     def incoming(self) -> Path:
         """Holds all that exists only until the tables are written."""
-        return self.path / ".incoming"
+        return self.path / "incoming"
 
     @property
     def journal(self) -> Path:
         return self.incoming / f"journal{chunk_file.SUFFIX}"
 
     @property
-    def spool(self) -> Path:
-        return self.incoming / "spool"
-
-    @property
-    def lock(self) -> Path:
-        return self.incoming / "lock"
+    def reserve(self) -> Path:
+        """Keeps room on the disk for the manifest of the ended job."""
+        return self.incoming / "reserve"
 
     def chunk_files(self) -> list[Path]:
         return sorted(self.incoming.rglob(f"*{chunk_file.SUFFIX}"))
+
+    def chunk_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.chunk_files())
+
+    def table_files(self) -> list[Path]:
+        return [path for name in TABLES if (path := table_file(self.tables, name)).exists()]
+
+    def remove_scratch(self) -> None:
+        """Remove what a killed merge left among the tables."""
+        for folder in [*self.tables.glob(".parts-*"), *self.tables.glob(".share-*")]:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def remove_incoming(self) -> None:
         shutil.rmtree(self.incoming, ignore_errors=True)
@@ -51,8 +59,9 @@ class ReportDirectory:
     def remove_report(self) -> None:
         """Remove what mpiprof wrote, and leave whatever else has been put here."""
         self.remove_incoming()
-        for name in TABLES:
-            table_file(self.tables, name).unlink(missing_ok=True)
+        self.remove_scratch()
+        for path in self.table_files():
+            path.unlink()
         with contextlib.suppress(OSError):
             self.tables.rmdir()
         self.manifest.unlink()

@@ -4,14 +4,25 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+
+import msgspec
 
 from mpiprof.errors import UsageError
 
 FORMAT = "mpiprof report"
 FORMAT_VERSION = 1
 
-Part = TypeVar("Part", "Filters", "Limits", "Manifest")
+
+class UnreadableManifestError(UsageError):
+    """The data beside such a manifest may still be whole."""
+
+    def __init__(self, path: Path, fault: str, message: str | None = None) -> None:
+        super().__init__(message or f"{path} {fault}: copy the report again.")
+        self.note = f"{path.name} {fault}"
+
+    def __reduce__(self) -> tuple[type[UsageError], tuple[str]]:
+        return UsageError, (str(self),)
 
 
 @dataclass(frozen=True)
@@ -48,18 +59,31 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Recording:
+    """What to record of each rank."""
+
+    buffer_bytes: int
+    gpu_bind: str | None
+    filters: Filters
+    limits: Limits
+
+
+@dataclass(frozen=True)
 class Manifest:
     """docs/report-format.md explains each field."""
 
     run: str
-    mpiprof_version: str
-    command: list[str]
-    launcher: list[str]
-    ranks_requested: int | None
-    program_links_mpi: bool
-    program_links_cuda: bool
-    host: str
-    started_unix_ns: int
+    mpiprof_version: str = ""
+    command: list[str] = field(default_factory=list)
+    launcher: list[str] = field(default_factory=list)
+    ranks_requested: int | None = None
+    program_links_mpi: bool = False
+    program_links_cuda: bool = False
+    host: str = ""
+    started_unix_ns: int = 0
+    run_name: str | None = None
+    per_rank: bool = False
+    environment: dict[str, str] = field(default_factory=dict)
     program: str = ""
     launchers_found: dict[str, str] = field(default_factory=dict)
     other_injection: str | None = None
@@ -68,8 +92,20 @@ class Manifest:
     launcher_status: int | None = None
     interrupt_signal: int | None = None
     interrupt_ns: int | None = None
+    scheduler_reason: str | None = None
     merged: bool = False
+    merged_bytes: int = 0
+    checksums: dict[str, int] = field(default_factory=dict)
     damage: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """The run, as a person would know it."""
+        return self.run_name or self.run
+
+    @property
+    def traces_gpu(self) -> bool:
+        return not self.limits.no_gpu and not self.other_injection
 
     def write(self, path: Path) -> None:
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -83,23 +119,13 @@ class Manifest:
         version = content.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise UsageError(
-                f"{path.parent} has report format {version}, and this mpiprof reads up to "
+                f"{path} has report format {version}, and this mpiprof reads up to "
                 f"{FORMAT_VERSION}: upgrade mpiprof."
             )
         try:
-            parts = {
-                "filters": _build(Filters, content["filters"]),
-                "limits": _build(Limits, content["limits"]),
-            }
-            return _build(cls, content | parts)
-        except (TypeError, KeyError, AttributeError):
-            raise UsageError(f"{path} lacks some of its fields: copy the report again.") from None
-
-
-def _build(kind: type[Part], content: dict[str, Any]) -> Part:
-    """Leave out the fields that a later release has added."""
-    known = {entry.name for entry in dataclasses.fields(kind)}
-    return kind(**{name: value for name, value in content.items() if name in known})
+            return msgspec.convert(content, cls)  # It leaves out what a later release has added.
+        except msgspec.ValidationError as error:
+            raise UnreadableManifestError(path, f"is damaged ({error})") from None
 
 
 def is_manifest(path: Path) -> bool:
@@ -116,13 +142,15 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
-        raise UsageError(f"There is no report in {path.parent}: {advice}.") from None
+        message = f"There is no report in {path.parent}: {advice}."
+        raise UnreadableManifestError(path, "is missing", message) from None
     except OSError as error:
         raise UsageError(
             f"{path} cannot be read ({error.strerror}): check who may read it."
         ) from None
     except ValueError as error:
-        raise UsageError(f"{path} is damaged ({error}): copy the report again.") from None
+        fault = f"is damaged ({error})" if path.stat().st_size else "is empty"
+        raise UnreadableManifestError(path, fault) from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise UsageError(f"{path} was not written by mpiprof: {advice}.")
     return content

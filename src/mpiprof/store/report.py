@@ -1,6 +1,7 @@
 """An open report: its manifest, and its tables under the SQL schema `stored`."""
 
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -33,26 +34,55 @@ class Report:
         return [row[0] for row in self.connection.execute(query, parameters).fetchall()]
 
 
+def checksums_of(tables: Path) -> dict[str, int]:
+    return {name: _checksum(table_file(tables, name)) for name in TABLES}
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
 @contextmanager
-def open_tables(manifest: Manifest, tables: Path, *, running: bool = False) -> Iterator[Report]:
+def open_tables(
+    manifest: Manifest, tables: Path, damage: list[str], *, running: bool = False
+) -> Iterator[Report]:
     """A table that cannot be read counts as empty, so that the others can still be shown."""
     with (
         tempfile.TemporaryDirectory(prefix="mpiprof-") as scratch,
         closing(database.connect(Path(scratch))) as connection,
     ):
-        damage = list(manifest.damage)
+        damage = list(damage)
         connection.execute("CREATE SCHEMA stored")
         for name, columns in TABLES.items():
             path = table_file(tables, name)
-            create = f"CREATE VIEW stored.{name} AS FROM"
-            try:
-                connection.execute(f"{create} {database.read_parquet(path)}")
-            except duckdb.Error:
-                cause = "is not a whole Parquet file" if path.exists() else "is missing"
-                damage.append(f"{tables.name}/{path.name} {cause}")
-                connection.execute(f"{create} {database.empty_table(columns)}")
+            fault = _fault_in(path, manifest.checksums.get(name), connection)
+            if fault:
+                damage.append(f"{tables.name}/{path.name} {fault}")
+            rows = database.empty_table(columns) if fault else database.read_parquet(path)
+            connection.execute(f"CREATE VIEW stored.{name} AS FROM {rows}")
         try:
             yield Report(manifest, connection, damage, running)
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
             cause = str(error).partition("\n")[0]
             raise UsageError(f"A table is damaged ({cause}): copy the report again.") from None
+
+
+def _fault_in(
+    path: Path, checksum: int | None, connection: duckdb.DuckDBPyConnection
+) -> str | None:
+    try:
+        if not path.stat().st_size:
+            return "is empty"
+        connection.execute(f"DESCRIBE FROM {database.read_parquet(path)}")
+        # DuckDB would read most damaged pages as other numbers.
+        return None if checksum in (None, _checksum(path)) else "does not match its checksum"
+    except FileNotFoundError:
+        return "is missing"
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
+    except duckdb.Error:
+        return "is not a whole Parquet file"

@@ -37,7 +37,7 @@ class TableWriter:
     """Gathers rows and columns in parts on disk, and joins them as the `with` block ends."""
 
     def __init__(self, tables: Path) -> None:
-        tables.mkdir(exist_ok=True)
+        tables.mkdir(parents=True, exist_ok=True)
         # Both by one route: a rename fails between two mounts of the same folder.
         self._tables = tables.absolute()
         self._scratch = Path(tempfile.mkdtemp(prefix=".parts-", dir=self._tables))
@@ -75,6 +75,11 @@ class TableWriter:
         self._batched_rows[table] += rows
         if self._batched_rows[table] >= _ROWS_A_PART:
             self._write_part(table)
+
+    def add_tables(self, folder: Path) -> None:
+        """Add all that another writer has written, and maybe move its files."""
+        for table in TABLES:
+            self._parts[table].append(table_file(folder.absolute(), table))
 
     def _write_part(self, table: str) -> None:
         batches = self._batches.pop(table)

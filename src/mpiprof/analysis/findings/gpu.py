@@ -71,7 +71,7 @@ def _no_kernels(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator
         FROM stored.ranks"""
     )
     manifest = report.manifest
-    if row["kernels"] or manifest.limits.no_gpu or (row["has_gpu"] is None and not row["started"]):
+    if row["kernels"] or not manifest.traces_gpu or (row["has_gpu"] is None and not row["started"]):
         return
     has_gpu = row["has_gpu"] or row["started"]
     expected = filtered or row["started"] or manifest.program_links_cuda

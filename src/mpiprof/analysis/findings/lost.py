@@ -8,6 +8,10 @@ from mpiprof.analysis.wording import counted, name_ranks, name_signal, seconds
 from mpiprof.store.report import Report
 
 _SIGKILL = 9
+_SCHEDULER_REASONS = {
+    "time_limit": "The job reached its time limit.",
+    "cancelled": "The job was cancelled.",
+}
 
 
 def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
@@ -36,6 +40,25 @@ def _failure(report: Report, outcome: Outcome) -> Iterator[Finding]:
             f"first.{_waiting(report, None)}",
             "Read the launcher's own message, which it printed to standard error.",
         )
+    elif outcome.status == "interrupted":
+        yield Finding(
+            "job_interrupted",
+            "info",
+            [],
+            _interruption(report, outcome) + _waiting(report, None),
+            "The report covers the job up to then.",
+        )
+
+
+def _interruption(report: Report, outcome: Outcome) -> str:
+    manifest = report.manifest
+    if reason := _SCHEDULER_REASONS.get(manifest.scheduler_reason or ""):
+        return reason
+    if outcome.interrupt_signal:
+        return f"The job was asked to end, by {name_signal(outcome.interrupt_signal)}."
+    if manifest.launcher_status is None and not manifest.per_rank:
+        return "mpiprof was killed before it saw the job end."
+    return "The job was killed, and no rank was seen to fail first."
 
 
 def _describe(failure: Failure) -> tuple[str, str]:
@@ -82,8 +105,10 @@ def _missing_ranks(report: Report) -> Iterator[Finding]:
             "error",
             ranks,
             f"No data came from {name_ranks(ranks)}.",
-            "Check that they started, and that their nodes see mpiprof and the report directory "
-            "at the same paths as this one.",
+            "Give `mpiprof merge` each node's whole directory, and check that the ranks started."
+            if report.manifest.per_rank
+            else "Check that they started, that their nodes see mpiprof at the same path as this "
+            "one, and that they reach this host or the report directory.",
         )
 
 
@@ -97,7 +122,8 @@ def _ranks_cut_off(report: Report) -> Iterator[Finding]:
             ranks,
             f"The totals of {name_ranks(ranks)} are as of their last snapshot: the data stops "
             "before the end.",
-            "Let the job end before its time limit, and keep the report directory's disk writable.",
+            "Let the job end before its time limit, and keep the report's disk writable. The next "
+            "run on their nodes adds what is left there.",
         )
 
 

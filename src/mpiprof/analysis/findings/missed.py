@@ -27,7 +27,7 @@ _WHY_MISSED = {
     ),
     "container": (
         "it cannot see mpiprof's library or /dev/shm, as in a container",
-        "Mount both in the container at the same paths, or run mpiprof inside it.",
+        "Name `apptainer exec` on mpiprof's own line, or run mpiprof inside the container.",
     ),
     "other_tool": (
         "another tool had taken CUDA_INJECTION64_PATH",

@@ -1,0 +1,51 @@
+"""What `run` and `merge` print once the data is in."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+from mpiprof.aggregator.finishing import finish, open_report
+from mpiprof.analysis.summary import analyse, summarise
+from mpiprof.store.directory import ReportDirectory
+from mpiprof.store.manifest import Manifest
+from mpiprof.views.terminal import print_summary
+from mpiprof.views.units import printable
+
+STRICT_STATUS = 3
+
+
+def conclude(directory: ReportDirectory, manifest: Manifest, *, strict: bool) -> int:
+    """Merge, print the summary, and give the job's status: a fault of ours never changes that."""
+    status, healthy = manifest.launcher_status or 0, False
+    try:
+        try:
+            manifest = finish(directory, manifest)
+        except OSError as error:  # The summary needs no room on that disk.
+            _say_unfinished(directory, error.strerror)
+        status, healthy = show_summary(directory.path, manifest)
+    except Exception as error:
+        _say_unfinished(directory, error)
+    return status or (STRICT_STATUS if strict and not healthy else 0)
+
+
+def show_summary(path: Path, manifest: Manifest | None = None) -> tuple[int, bool]:
+    """Give the job's status, and whether it has no warning."""
+    with open_report(path, manifest) as report:
+        analysis = analyse(report)
+        summary = summarise(analysis)
+        with contextlib.suppress(OSError):
+            print_summary(summary, str(path), sys.stderr)
+    healthy = all(finding.severity == "info" for finding in analysis.findings)
+    return analysis.run.exit_code or 0, healthy
+
+
+def say(sentence: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"mpiprof: {printable(sentence)}", file=sys.stderr)
+
+
+def _say_unfinished(directory: ReportDirectory, cause: object) -> None:
+    say(
+        f"The report could not be finished ({cause}); what was recorded is kept, "
+        f"and `mpiprof report {directory.path}` reads it."
+    )

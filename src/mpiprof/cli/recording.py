@@ -1,0 +1,120 @@
+"""The options that say what to record, which `run`, `rank` and `slurm` share."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from mpiprof.cli import options, values
+from mpiprof.errors import UsageError
+from mpiprof.store.manifest import Filters, Limits, Recording
+
+_CAPTURE_RANGES = {"none": False, "cudaProfilerApi": True}
+_TARGETS = {"all": False, "application-only": True}
+_SWITCH = {"on": True, "off": False, "yes": True, "no": False}
+
+
+def _recording(
+    gpu_bind: Annotated[
+        str,
+        typer.Option(metavar="none|round-robin|closest|map:0,1", help="Give each rank one GPU."),
+    ] = "none",
+    kernel_name: options.KernelName = None,
+    kernel_regex: options.KernelRegex = None,
+    kernel_name_base: options.KernelNameBase = None,
+    launch_skip: options.LaunchSkip = None,
+    launch_count: options.LaunchCount = None,
+    nvtx_include: options.NvtxInclude = None,
+    nvtx_exclude: options.NvtxExclude = None,
+    _nvtx: options.Nvtx = False,
+    traced_ranks: Annotated[
+        str | None,
+        typer.Option("--ranks", metavar="0,4-7", help="Trace only these; the rest keep totals."),
+    ] = None,
+    delay: Annotated[
+        str | None, typer.Option("-y", "--delay", metavar="SECONDS", help="Begin the trace later.")
+    ] = None,
+    duration: Annotated[
+        str | None,
+        typer.Option("-d", "--duration", metavar="SECONDS", help="End the trace, and not the job."),
+    ] = None,
+    capture_range: Annotated[
+        str,
+        typer.Option(metavar="cudaProfilerApi", help="Trace between cudaProfilerStart and Stop."),
+    ] = "none",
+    profile_from_start: Annotated[str, typer.Option(hidden=True)] = "on",
+    max_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most disk space for the trace.")
+    ] = None,
+    buffer_size: Annotated[
+        str, typer.Option(metavar="SIZE", help="Shared memory for each process's events.")
+    ] = "32M",
+    target_processes: Annotated[
+        str, typer.Option(metavar="all|application-only", help="Whether children are profiled.")
+    ] = "all",
+    no_gpu: Annotated[
+        bool, typer.Option("--no-gpu", help="Leave CUPTI to the application.")
+    ] = False,
+) -> Recording:
+    changes = options.filter_changes(
+        kernel_name,
+        kernel_regex,
+        kernel_name_base,
+        launch_skip,
+        launch_count,
+        nvtx_include,
+        nvtx_exclude,
+    )
+    filters = Filters(**changes)
+    limits = Limits(
+        ranks=values.parse_ranks(traced_ranks),
+        delay_ns=values.parse_seconds(delay, "--delay"),
+        duration_ns=values.parse_seconds(duration, "--duration"),
+        capture_range=values.parse_choice(capture_range, "--capture-range", _CAPTURE_RANGES)
+        or not values.parse_choice(profile_from_start, "--profile-from-start", _SWITCH),
+        max_bytes=None
+        if max_size is None
+        else values.parse_size(max_size, "--max-size", least="16K", most="1000000G"),
+        application_only=values.parse_choice(target_processes, "--target-processes", _TARGETS),
+        no_gpu=no_gpu,
+    )
+    if no_gpu and (filters.given or limits.capture_range):
+        raise UsageError(
+            "Kernel filters and --capture-range need GPU tracing: leave them out, or --no-gpu."
+        )
+    buffer_bytes = values.parse_size(buffer_size, "--buffer-size", least="64K", most="4G")
+    return Recording(buffer_bytes, values.parse_gpu_bind(gpu_bind), filters, limits)
+
+
+_SHARED = inspect.signature(_recording).parameters
+
+
+def with_recording_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options, in the place of its first parameter, a Recording."""
+
+    @functools.wraps(command)
+    def parsed(**arguments: Any) -> None:
+        if sys.platform != "linux":
+            raise UsageError("Profiling needs Linux: here mpiprof can only read reports.")
+        command(_recording(**{name: arguments.pop(name) for name in _SHARED}), **arguments)
+
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [*own, *_SHARED.values()]
+    parsed.__dict__["__signature__"] = inspect.Signature(parameters)
+    parsed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return parsed
+
+
+def as_typed(context: typer.Context) -> list[str]:
+    """Give the words of those of the options that were given."""
+    words = []
+    for option in context.command.params:
+        name = option.name or ""
+        value, flag = context.params.get(name), max(option.opts, key=len)
+        if name in _SHARED and value not in (_SHARED[name].default, ()):
+            for each in value if isinstance(value, tuple | list) else [value]:
+                words.append(flag if each is True else f"{flag}={each}")
+    return words

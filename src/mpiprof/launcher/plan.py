@@ -1,0 +1,115 @@
+"""What will be launched, and how: from the user's own line, --launcher, or what is found."""
+
+import os
+from dataclasses import dataclass
+
+from mpiprof.errors import UsageError
+from mpiprof.launcher import containers, launch_line
+from mpiprof.launcher.installation import Installation
+from mpiprof.launcher.launcher_options import UNKNOWN, Dialect
+from mpiprof.launcher.launchers import given_command, launcher_command, require_launcher
+from mpiprof.launcher.program import Program, find_program
+
+# With one of these set, mpiexec finds other hosts by itself.
+_HOST_VARIABLES = (
+    *("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "FLUX_URI", "COBALT_NODEFILE"),
+    *("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"),
+    *("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"),
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    launcher: list[str]  # The words ahead of the program.
+    program: Program | None  # srun lets the first parts of a line leave it to the last.
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    ranks: int | None
+    is_users_line: bool  # The launcher is to read the programs' arguments as it would without us.
+    ends_on_failure: bool
+    may_span_hosts: bool
+
+    @property
+    def programs(self) -> list[Program]:
+        return [step.program for step in self.steps if step.program]
+
+    @property
+    def launcher(self) -> list[str]:
+        return self.steps[0].launcher
+
+
+def make_plan(
+    command: list[str], ranks: int | None, launcher: str | None, installation: Installation
+) -> Plan:
+    options_start = launch_line.launcher_end(command)
+    if options_start is None:
+        return _around_program(command, ranks, launcher, installation)
+    if ranks or launcher is not None:
+        raise UsageError(
+            f"{command[options_start - 1]} launches the job itself here: leave out "
+            f"{'-np' if ranks else '--launcher'}, or give only the program."
+        )
+    require_launcher(command[0])
+    line = launch_line.parse(command, options_start)
+    steps = []
+    for part in line.parts:
+        containers.refuse_unreachable(part.launcher, part.options, part.command)
+        program = _program(part.command, installation, part.directories) if part.command else None
+        steps.append(Step(part.launcher, program))
+    counts = [part.ranks for part in line.parts]
+    return Plan(
+        steps,
+        ranks=sum(filter(None, counts)) if all(counts) else None,
+        is_users_line=True,
+        ends_on_failure=False,
+        may_span_hosts=any(_may_span_hosts(line.dialect, part.options) for part in line.parts),
+    )
+
+
+def plan_for_one_rank(command: list[str], installation: Installation) -> Plan:
+    if launch_line.launcher_end(command):
+        raise UsageError(
+            "This mpiprof is one rank, and cannot launch others: put the launcher ahead of it."
+        )
+    containers.refuse_unreachable([], (), command)
+    step = Step([], _program(command, installation, []))
+    return Plan([step], None, is_users_line=True, ends_on_failure=False, may_span_hosts=False)
+
+
+def _around_program(
+    command: list[str], ranks: int | None, given: str | None, installation: Installation
+) -> Plan:
+    # A program inside a container cannot be found, so this comes first.
+    ahead = given_command(given, ranks) if given is not None else []
+    containers.refuse_unreachable(ahead, _options(ahead)[1], command, ranks)
+    program = _program(command, installation, [])
+    launcher = ahead or launcher_command(None, ranks, program)
+    return Plan(
+        [Step(launcher, program)],
+        ranks=ranks if launcher else 1,
+        is_users_line=False,
+        ends_on_failure=given is None,
+        may_span_hosts=bool(launcher) and _may_span_hosts(*_options(launcher)),
+    )
+
+
+def _program(command: list[str], installation: Installation, directories: list[str]) -> Program:
+    return containers.look_inside(find_program(command, directories), installation)
+
+
+def _options(launcher: list[str]) -> tuple[Dialect, launch_line.Options]:
+    start = launch_line.launcher_end(launcher)
+    dialect = launch_line.dialect_of(launcher[:start]) if start else UNKNOWN
+    return dialect, launch_line.options_in(launcher[start or 1 :], dialect)
+
+
+def _may_span_hosts(dialect: Dialect, options: launch_line.Options) -> bool:
+    """A wrong no costs little: the agents on other hosts then write to the report directory."""
+    return (
+        dialect.hosts is None
+        or any(name in dialect.hosts or name not in dialect.values_of for name, _ in options)
+        or any(name in os.environ for name in _HOST_VARIABLES)
+    )

@@ -1,0 +1,1 @@
+"""Finishing what `mpiprof rank`, or a run that was killed, has left."""

@@ -1,0 +1,58 @@
+"""Reading chunks. Nothing is built that does not have the types of chunks.py, or their depth."""
+
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+from mpiprof.protocol.chunks import (
+    MOST_CHUNK_BYTES,
+    VERSION,
+    Chunk,
+    EventBatch,
+    ProtocolError,
+    State,
+)
+
+MOST_RANKS = 1 << 24
+
+Content = TypeVar("Content")
+
+_decompressor = zstandard.ZstdDecompressor()
+_ARRAY_OF = 0x90  # msgpack adds the length to it, for up to 15 items.
+
+
+def decode_chunk(encoded: bytes) -> Chunk:
+    if not 2 <= len(encoded) <= MOST_CHUNK_BYTES or encoded[0] - _ARRAY_OF not in range(1, 16):
+        raise ProtocolError("it is not a chunk")
+    if encoded[1] != VERSION:
+        raise ProtocolError(f"it has protocol version {encoded[1]}, and not {VERSION}")
+    return _unpack(bytes([encoded[0] - 1]) + encoded[2:], Chunk)
+
+
+def state_in(chunk: Chunk) -> State:
+    state = _unpack(_expand(chunk.packed_state), State)
+    numbers = (state.identity.rank, state.identity.size) if state.identity else ()
+    if any(not 0 <= (number or 0) <= MOST_RANKS for number in numbers):
+        raise ProtocolError(f"its rank or its job's size is not from 0 to {MOST_RANKS:,}")
+    return state
+
+
+def batches_in(chunk: Chunk) -> list[EventBatch]:
+    return _unpack(_expand(chunk.packed_events), list[EventBatch])
+
+
+def _unpack(packed: bytes, kind: type[Content]) -> Content:
+    try:
+        return msgspec.msgpack.decode(packed, type=kind)
+    except ValueError as error:
+        raise ProtocolError(f"it cannot be decoded: {error}") from error
+
+
+def _expand(packed: bytes) -> bytes:
+    try:
+        if not 0 <= zstandard.frame_content_size(packed) <= MOST_CHUNK_BYTES:
+            raise ProtocolError(f"it would expand to more than {MOST_CHUNK_BYTES >> 20} MiB")
+        return _decompressor.decompress(packed)
+    except zstandard.ZstdError as error:
+        raise ProtocolError(f"it cannot be decompressed: {error}") from error
