@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -24,7 +25,13 @@ _PODMAN_TAKES_A_VALUE = """-e --env --env-file -v --volume --mount -w --workdir 
     --security-opt --ulimit --group-add --hostname -h --runtime --cgroups"""
 _SHIFTER_TAKES_A_VALUE = "-i --image -V --volume -m --module -e --env --env-file"
 # With these, srun starts each task inside the image, and so the keeper too.
-_SRUN_OPTIONS = ("container", "container-id", "container-image", "container-name", "environment")
+_SRUN_OPTIONS = (
+    "--container",
+    "--container-id",
+    "--container-image",
+    "--container-name",
+    "--environment",
+)
 _SRUN_VARIABLES = ("SLURM_CONTAINER", "SLURM_CONTAINER_ID", "PYXIS_CONTAINER_IMAGE")
 _PATIENCE_S = 300  # An image may have to be fetched.
 _LOOK_AROUND = 'cat /proc/self/maps && echo && ldd "$(command -v "$0")" 2>&1; true'
@@ -32,12 +39,11 @@ _LOOK_AROUND = 'cat /proc/self/maps && echo && ldd "$(command -v "$0")" 2>&1; tr
 
 def refuse_unreachable(
     launcher: list[str],
-    options: tuple[tuple[str, str], ...],
     command: list[str],
-    ranks: int | None = None,
 ) -> None:
     is_srun = any(Path(word).name == "srun" for word in launcher)
-    entering = [name for name, _ in options if name in _SRUN_OPTIONS] + [
+    options = (word.partition("=")[0] for word in launcher)
+    entering = [option for option in options if option in _SRUN_OPTIONS] + [
         name for name in _SRUN_VARIABLES if name in os.environ
     ]
     if is_srun and entering:
@@ -46,12 +52,11 @@ def refuse_unreachable(
 
     name = Path(command[0]).name if command else ""
     if name in _OTHER_RUNTIMES and (start := _program_inside(name, command)):
-        ahead = launcher or _usual_launcher(ranks)
         cause = f"{name} keeps mpiprof's library from the program"
-        raise _refusal(cause, [*ahead, *_with_access(name, command[:start])], command[start:])
+        raise _refusal(cause, [*launcher, *_with_access(name, command[:start])], command[start:])
 
 
-def look_inside(program: Program, installation: Installation) -> Program:
+def look_inside(program: Program, installation: Installation, launcher: list[str]) -> Program:
     """For a program under Apptainer, try the library in the image, and see what it links."""
     command = program.command
     prefix = _VARIABLE_PREFIXES.get(Path(command[0]).name)
@@ -77,10 +82,11 @@ def look_inside(program: Program, installation: Installation) -> Program:
     except subprocess.TimeoutExpired:
         seen, complaint = "", f"no answer in {_PATIENCE_S} s"
     if f"/{installation.library.name}" not in seen:
-        last_line = complaint.strip().rpartition("\n")[2][:200] or "it is not loaded"
+        without_colours = re.sub(r"\x1b\[[\d;]*m", "", complaint).strip()
+        last_line = without_colours.rpartition("\n")[2][:200] or "it is not loaded"
         cause = f"mpiprof's library does not start in this container ({last_line})"
         entering[verb] = "exec"
-        raise _refusal(cause, ["LAUNCHER", *entering], inside or ["APP"])
+        raise _refusal(cause, [*launcher, *entering], inside or ["APP"])
     return dataclasses.replace(
         program,
         command=[*command[: verb + 1], *binds, *command[verb + 1 :]],
@@ -96,11 +102,6 @@ def _refusal(cause: str, ahead: list[str], command: list[str]) -> UsageError:
         f"{cause}: install mpiprof in the image, and run `{line}` in a directory that the "
         "container can write."
     )
-
-
-def _usual_launcher(ranks: int | None) -> list[str]:
-    count = ["-n", str(ranks)] if ranks else []
-    return ["srun", *count] if "SLURM_JOB_ID" in os.environ else ["mpiexec", *count] * bool(count)
 
 
 def _program_inside(runtime: str, command: list[str]) -> int | None:

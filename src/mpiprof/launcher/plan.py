@@ -1,10 +1,11 @@
 """What will be launched, and how: from the user's own line, --launcher, or what is found."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpiprof.errors import UsageError
-from mpiprof.launcher import containers, launch_line
+from mpiprof.launcher import containers, launch_line, slurm
 from mpiprof.launcher.installation import Installation
 from mpiprof.launcher.launcher_options import UNKNOWN, Dialect
 from mpiprof.launcher.launchers import given_command, launcher_command, require_launcher
@@ -22,6 +23,10 @@ _HOST_VARIABLES = (
 class Step:
     launcher: list[str]  # The words ahead of the program.
     program: Program | None  # srun lets the first parts of a line leave it to the last.
+
+    @property
+    def as_given(self) -> list[str]:
+        return self.program.as_given if self.program else []
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,13 @@ def make_plan(
     line = launch_line.parse(command, options_start)
     steps = []
     for part in line.parts:
-        containers.refuse_unreachable(part.launcher, part.options, part.command)
-        program = _program(part.command, installation, part.directories) if part.command else None
+        program = None
+        if part.command:
+            # In a refusal, the earlier parts keep their places.
+            ahead = command[: sum(len(step.launcher) + len(step.as_given) for step in steps)]
+            program = _program(
+                part.command, [*ahead, *part.launcher], installation, part.directories
+            )
         steps.append(Step(part.launcher, program))
     counts = [part.ranks for part in line.parts]
     return Plan(
@@ -74,18 +84,15 @@ def plan_for_one_rank(command: list[str], installation: Installation) -> Plan:
         raise UsageError(
             "This mpiprof is one rank, and cannot launch others: put the launcher ahead of it."
         )
-    containers.refuse_unreachable([], (), command)
-    step = Step([], _program(command, installation, []))
+    step = Step([], _program(command, [], installation))
     return Plan([step], None, is_users_line=True, ends_on_failure=False, may_span_hosts=False)
 
 
 def _around_program(
     command: list[str], ranks: int | None, given: str | None, installation: Installation
 ) -> Plan:
-    # A program inside a container cannot be found, so this comes first.
     ahead = given_command(given, ranks) if given is not None else []
-    containers.refuse_unreachable(ahead, _options(ahead)[1], command, ranks)
-    program = _program(command, installation, [])
+    program = _program(command, ahead or _usual_launcher(ranks), installation)
     launcher = ahead or launcher_command(None, ranks, program)
     return Plan(
         [Step(launcher, program)],
@@ -96,8 +103,21 @@ def _around_program(
     )
 
 
-def _program(command: list[str], installation: Installation, directories: list[str]) -> Program:
-    return containers.look_inside(find_program(command, directories), installation)
+def _program(
+    command: list[str],
+    ahead: list[str],
+    installation: Installation,
+    directories: Sequence[str] = (),
+) -> Program:
+    # One that is inside a container cannot be found, so this comes first.
+    containers.refuse_unreachable(ahead, command)
+    return containers.look_inside(find_program(command, directories), installation, ahead)
+
+
+def _usual_launcher(ranks: int | None) -> list[str]:
+    """For advice, where the program's MPI cannot be seen."""
+    count = ["-n", str(ranks)] if ranks else []
+    return ["srun", *count] if slurm.in_allocation() else ["mpiexec", *count] * bool(count)
 
 
 def _options(launcher: list[str]) -> tuple[Dialect, launch_line.Options]:
