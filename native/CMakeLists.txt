@@ -34,7 +34,8 @@ add_custom_command(
   DEPENDS mpi/generate_wrappers.py mpi/functions.table
   VERBATIM)
 
-file(GLOB library_sources CONFIGURE_DEPENDS ring/*.cpp mpi/*.cpp cuda/*.cpp nvtx/*.cpp)
+file(GLOB library_sources CONFIGURE_DEPENDS ring/*.cpp mpi/*.cpp cuda/*.cpp counters/*.cpp
+     nvtx/*.cpp openacc/*.cpp)
 add_library(mpiprof SHARED ${library_sources} wrappers.cpp)
 target_include_directories(mpiprof SYSTEM PRIVATE "${NVIDIA_HEADERS}")
 target_link_libraries(mpiprof PRIVATE dl pthread)

@@ -4,8 +4,10 @@
 #include <cstdio>
 #include <string_view>
 
+#include "counters/counters.h"
 #include "cuda/cupti_library.h"
 #include "ring/clock.h"
+#include "ring/modules.h"
 #include "ring/recorder.h"
 
 namespace mpiprof::cuda {
@@ -26,8 +28,6 @@ static_assert(offsetof(Device, uuid) == 120 && offsetof(Device, name) == 136);
 
 // An unforced flush withholds a whole buffer while one record in it is unfinished.
 constexpr size_t kBufferBytes = 256 << 10;
-// Ids are looked up by name, so calls that a later CUPTI adds are traced too.
-constexpr uint32_t kDriverCallIds = 2048;
 
 const char* driver_call_names[kDriverCallIds];
 int64_t clock_offset_ns;
@@ -57,14 +57,39 @@ void add(Recorder& recorder, const Record& record, Cell& total, Event& event) {
   recorder.trace(event, event.correlation);
 }
 
-void add_kernel(Recorder& recorder, const Kernel& kernel) {
-  const StringId mangled = recorder.segment().intern(kernel.name ? kernel.name : "");
-  KernelCell& total = recorder.total(mangled, kernel.deviceId, [&] {
+KernelCell& total_of(Recorder& recorder, StringId mangled, uint32_t device) {
+  return recorder.total(mangled, device, [&] {
     KernelCell cell;
-    cell.device = kernel.deviceId;
+    cell.device = device;
     cell.mangled = mangled;
     return cell;
   });
+}
+
+bool has_loaded_optix() {
+  static bool has_loaded;
+  static int64_t look_again_ns;
+  if (has_loaded || now_ns() < look_again_ns) return has_loaded;
+  Module module;
+  for (size_t index = 1; !has_loaded && nth_module(index, module); ++index)
+    has_loaded = std::strstr(module.path, "/libnvoptix.so");
+  look_again_ns = now_ns() + 10 * kMillisecond;
+  return has_loaded;
+}
+
+void add_kernel(Recorder& recorder, const Kernel& kernel) {
+  const char* name = kernel.name ? kernel.name : "";
+  if (std::strcmp(name, "NVIDIA internal") == 0 && has_loaded_optix()) name = "optixLaunch";
+  if (counters::is_on()) {
+    // The second is the profiler's own.
+    if (counters::was_counted(kernel.correlationId) || std::strcmp(name, "WaitNs") == 0) return;
+    const counters::Dimensions dimensions{
+        {uint32_t(kernel.gridX), uint32_t(kernel.gridY), uint32_t(kernel.gridZ)},
+        {uint32_t(kernel.blockX), uint32_t(kernel.blockY), uint32_t(kernel.blockZ)}};
+    if (kernel.start && kernel.end >= kernel.start)
+      counters::add_duration(name, kernel.deviceId, dimensions, kernel.end - kernel.start);
+  }
+  KernelCell& total = total_of(recorder, recorder.segment().intern(name), kernel.deviceId);
   KernelEvent event;
   event.correlation = kernel.correlationId;
   event.stream = kernel.streamId;
@@ -174,6 +199,12 @@ void add_migration(Recorder& recorder, const Migration& migration) {
 void add_driver_call(Recorder& recorder, const CUpti_ActivityAPI& call) {
   const char* name = call.cbid < kDriverCallIds ? driver_call_names[call.cbid] : nullptr;
   if (!name) return;
+  // Our own waits for the GPU are not the program's.
+  const int64_t middle_ns = (call.start + call.end) / 2 + observe(clock_offset_ns);
+  if (counters::is_on() && std::strstr(name, "Synchronize") &&
+      counters::was_in_our_hands(call.threadId, middle_ns)) {
+    return;
+  }
   CudaCallCell& total = recorder.total(call.cbid, 0, [&] {
     // cuMemcpyDtoH_v2 and cuMemcpyDtoH_v2_ptds are cuMemcpyDtoH to a reader.
     CudaCallCell cell;
@@ -185,6 +216,8 @@ void add_driver_call(Recorder& recorder, const CUpti_ActivityAPI& call) {
   event.thread = call.threadId;
   event.result = call.returnValue;
   add(recorder, call, total, event);
+  if (counters::is_on() && event.duration_ns > 0 && counters::was_counted(call.correlationId))
+    total.total_ns -= event.duration_ns;
 }
 
 // As nvidia-smi and CUDA_VISIBLE_DEVICES write it.
@@ -254,6 +287,23 @@ CUptiResult enable_driver_calls() {
   if (!cupti.cuptiActivityEnableDriverApi)
     return cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER);
   return best;
+}
+
+void add_measured_launch(StringId mangled, uint32_t device, const uint32_t* grid,
+                         const uint32_t* block, uint32_t correlation, int64_t start_ns) {
+  Recorder* recorder = Recorder::get();
+  if (!recorder) return;
+  KernelCell& total = total_of(*recorder, mangled, device);
+  ++total.count;
+  ++total.measured;
+  KernelEvent event;
+  event.start_ns = start_ns;
+  event.duration_ns = kMeasured;
+  event.total = recorder->segment().id_of(&total);
+  event.correlation = correlation;
+  event.grid_x = grid[0], event.grid_y = grid[1], event.grid_z = grid[2];
+  event.block_x = block[0], event.block_y = block[1], event.block_z = block[2];
+  recorder->trace(event, correlation);
 }
 
 void align_clock() {

@@ -93,6 +93,7 @@ bool open_cupti(Segment& segment) {
     return false;
   }
 
+  cupti.library = library;
   const char* missing = nullptr;
 #define MPIPROF_LOAD(name)                                                 \
   cupti.name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name)); \

@@ -27,6 +27,7 @@ struct Cupti {
   MPIPROF_CUPTI_FUNCTIONS(MPIPROF_MEMBER)
   MPIPROF_MEMBER(cuptiActivityEnableDriverApi)  // Null up to CUPTI 12.4.
 #undef MPIPROF_MEMBER
+  void* library;
 };
 
 inline Cupti cupti;

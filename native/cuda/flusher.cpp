@@ -17,8 +17,8 @@ constexpr int64_t kPeriodNs = 250 * kMillisecond;
 pid_t owner;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t changed;
-uint64_t forced_wanted, forced_done;
-bool ending;
+uint64_t flushes_wanted, flushes_done;
+bool must_force, ending;
 
 // False once the deadline has passed.
 bool wait_for_change(int64_t deadline_ns) {
@@ -40,31 +40,33 @@ void* keep_flushing(void*) {
   for (bool last = false; !last;) {
     pthread_mutex_lock(&mutex);
     const int64_t due_ns = now_ns() + kPeriodNs;
-    while (forced_wanted == forced_done && wait_for_change(due_ns)) continue;
-    const uint64_t wanted = forced_wanted;
+    while (flushes_wanted == flushes_done && wait_for_change(due_ns)) continue;
+    const uint64_t wanted = flushes_wanted;
+    const bool forced = std::exchange(must_force, false);
     last = ending;
     // A flush calls back into us, so no lock may be held across it.
     pthread_mutex_unlock(&mutex);
 
-    if (flush(wanted != forced_done) && last) status->state = CudaState::kFlushed;
+    if (flush(forced) && last) status->state = CudaState::kFlushed;
 
     pthread_mutex_lock(&mutex);
-    forced_done = wanted;
+    flushes_done = wanted;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&mutex);
   }
   return nullptr;
 }
 
-void force(bool last, int64_t deadline_ns) {
+void request(bool forced, bool last, int64_t deadline_ns) {
   // A forked child has neither the thread nor a usable CUPTI, and would hang here.
   if (observe(owner) != getpid()) return;
   pthread_mutex_lock(&mutex);
-  if (!ending) ++forced_wanted;
+  if (!ending) ++flushes_wanted;
+  must_force |= forced;
   ending |= last;
-  const uint64_t wanted = forced_wanted;
+  const uint64_t wanted = flushes_wanted;
   pthread_cond_broadcast(&changed);
-  while (forced_done < wanted && wait_for_change(deadline_ns)) continue;
+  while (flushes_done < wanted && wait_for_change(deadline_ns)) continue;
   pthread_mutex_unlock(&mutex);
 }
 
@@ -90,7 +92,8 @@ bool start_flusher() {
   return true;
 }
 
-void flush_everything(int64_t deadline_ns) { force(false, deadline_ns); }
-void flush_for_the_last_time(int64_t deadline_ns) { force(true, deadline_ns); }
+void flush_what_has_finished(int64_t deadline_ns) { request(false, false, deadline_ns); }
+void flush_everything(int64_t deadline_ns) { request(true, false, deadline_ns); }
+void flush_for_the_last_time(int64_t deadline_ns) { request(true, true, deadline_ns); }
 
 }  // namespace mpiprof::cuda

@@ -7,6 +7,9 @@ namespace mpiprof::cuda {
 
 bool start_flusher();
 
+// An unforced flush, now. It waits until the deadline at most.
+void flush_what_has_finished(int64_t deadline_ns);
+
 // Forced flushes, which give up at a deadline so that a stuck CUPTI cannot hold the job. They cost
 // the times of kernels still running, and so are only for when those are about to be lost anyway.
 // Both do nothing in a process that is not tracing, such as a forked child.

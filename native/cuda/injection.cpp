@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <iterator>
 
+#include "counters/counters.h"
 #include "cuda/activity.h"
 #include "cuda/cupti_library.h"
 #include "cuda/flusher.h"
@@ -52,17 +53,21 @@ constexpr Callback kCallbacks[] = {
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const void* data) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+      return counters::on_context_end(static_cast<const CUpti_ResourceData*>(data)->context);
     static bool had_context;
     if (!__atomic_exchange_n(&had_context, true, __ATOMIC_RELAXED)) trace_migrations();
     return;
   }
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) counters::on_driver_call(id, call);
   if (call.callbackSite != CUPTI_API_ENTER) return;
   if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
     flush_everything(now_ns() + kFlushDeadlineNs);  // cudaDeviceReset discards what is buffered.
   } else if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop) {
     segment->window().stop_capture(call.correlationId);
-  } else if (segment->window().start_capture(call.correlationId) && !status->first_capture_ns) {
+  } else if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart &&
+             segment->window().start_capture(call.correlationId) && !status->first_capture_ns) {
     status->first_capture_ns = now_ns();
   }
 }
@@ -97,6 +102,7 @@ bool start_tracing() {
     return false;
   }
   std::atexit([] { flush_for_the_last_time(now_ns() + kFlushDeadlineNs); });
+  counters::start(*segment, subscriber);
   return true;
 }
 

@@ -28,17 +28,17 @@ const char* prefixed(const char* variable) {
 
 void set(const char* variable, const char* value) { setenv(prefixed(variable), value, 1); }
 
-void prepend(const char* variable, const char* value) {
+void prepend(const char* variable, const char* value, char separator = ':') {
   const char* before = std::getenv(prefixed(variable));
   char* joined = nullptr;
-  if (before && *before && asprintf(&joined, "%s:%s", value, before) < 0) return;
+  if (before && *before && asprintf(&joined, "%s%c%s", value, separator, before) < 0) return;
   set(variable, joined ? joined : value);
 }
 
 // LD_PRELOAD cannot hold a path with a space or a colon, so such a library goes by a link.
 const char* preloadable(const char* library, const char* directory) {
   char* link = nullptr;
-  if (!std::strpbrk(library, " :") || asprintf(&link, "%s/libmpiprof.so", directory) < 0)
+  if (!std::strpbrk(library, " :;") || asprintf(&link, "%s/libmpiprof.so", directory) < 0)
     return library;
   return symlink(library, link) == 0 ? link : library;
 }
@@ -64,6 +64,7 @@ void inject(const Options& options, const char* directory, int64_t start_ns) {
   prepend("LD_PRELOAD", library);
   // A program built with AddressSanitizer refuses to start behind any preloaded library.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  prepend("ACC_PROFLIB", library, ';');
   set("NVTX_INJECTION64_PATH", library);
   if (!setting(kNoGpuVariable)) set("CUDA_INJECTION64_PATH", library);
 }

@@ -57,7 +57,8 @@ bool asks_to_end(int signal) {
 class Keeper {
  public:
   explicit Keeper(int directory)
-      : status_file_(openat(directory, "keeper", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) {}
+      : directory_(directory),
+        status_file_(openat(directory, "keeper", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) {}
 
   void note_start(pid_t application, int64_t start_ns) {
     status_.pid = application;
@@ -73,7 +74,7 @@ class Keeper {
       // A signal sent to the group is pending here before its death of it can be.
       if (asks_to_end(signal)) note_outside(signal);
       if (waitpid(application, &status_.wait_status, WNOHANG) == application) break;
-      if (signal == SIGCHLD) agent.replace_if_dead();
+      if (signal == SIGCHLD) agent.replace_if_dead(), print_notice();
       if (signal < 0 || signal == SIGCHLD) continue;
       if (getpgid(application) != getpgrp() || !witness.also_received(signal)) {
         kill(application, signal);
@@ -90,6 +91,18 @@ class Keeper {
   }
 
  private:
+  // The agent has no standard error. It leaves the text in a file, and sends us SIGCHLD.
+  void print_notice() {
+    const int file = openat(directory_, "notice", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return;
+    char text[2048];
+    const ssize_t length = read(file, text, sizeof text);
+    close(file);
+    unlinkat(directory_, "notice", 0);
+    if (length > 0) [[maybe_unused]]
+      auto written = write(STDERR_FILENO, text, length);
+  }
+
   void note_outside(int signal) {
     status_.outside_signal = signal;
     status_.outside_signal_ns = now_ns();
@@ -99,6 +112,7 @@ class Keeper {
   // With no room the rank is reported as lost, which is all that can be done.
   void save() { [[maybe_unused]] auto written = pwrite(status_file_, &status_, sizeof status_, 0); }
 
+  const int directory_;
   const int status_file_;
   KeeperStatus status_{};
 };

@@ -150,4 +150,17 @@ void end(uint64_t id) {
   if (range) close(*recorder, range);
 }
 
+size_t open_ranges(OpenRange* ranges, size_t most) {
+  size_t count = 0;
+  const auto add = [&](const Range* range) {
+    const OpenRangeCell& cell = *range->cell;
+    if (count < most)
+      ranges[count++] = {cell.name, cell.domain, cell.thread == kNone ? -1 : int(cell.depth)};
+  };
+  for (const Range* range = stack; range; range = range->next) add(range);
+  std::lock_guard lock(shared.mutex);
+  shared.started.for_each(add);
+  return count;
+}
+
 }  // namespace mpiprof::nvtx

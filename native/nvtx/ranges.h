@@ -14,4 +14,13 @@ int pop(std::string_view domain);
 uint64_t start(std::string_view domain, std::string_view name);
 void end(uint64_t id);
 
+struct OpenRange {
+  uint32_t name;
+  uint32_t domain;
+  int depth;  // Negative for a start/end range.
+};
+
+// Those that this thread is in now: its own from the innermost, and then the started ones.
+size_t open_ranges(OpenRange* ranges, size_t most);
+
 }  // namespace mpiprof::nvtx

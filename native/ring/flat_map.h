@@ -70,6 +70,13 @@ class FlatMap {
     slots_[hole].used = false;
   }
 
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (size_t index = 0; size_ && index < capacity_; ++index) {
+      if (slots_[index].used) visit(slots_[index].value);
+    }
+  }
+
   void clear() {
     std::free(slots_);
     *this = {};

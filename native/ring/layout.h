@@ -31,10 +31,21 @@ inline constexpr char kCaptureRangeVariable[] = "MPIPROF_CAPTURE_RANGE";
 inline constexpr char kOnlyProcessVariable[] = "MPIPROF_ONLY_PROCESS";
 inline constexpr char kNoGpuVariable[] = "MPIPROF_NO_GPU";
 inline constexpr char kCuptiPathVariable[] = "MPIPROF_CUPTI_PATH";
+inline constexpr char kMetricsVariable[] = "MPIPROF_METRICS";
+inline constexpr char kReplayVariable[] = "MPIPROF_REPLAY";
+inline constexpr char kBudgetVariable[] = "MPIPROF_BUDGET_NS";
+inline constexpr char kKernelVariable[] = "MPIPROF_KERNEL";
+inline constexpr char kNameFormsVariable[] = "MPIPROF_NAME_FORMS";
+inline constexpr char kExcludeVariable[] = "MPIPROF_EXCLUDE";
+inline constexpr char kRangesVariable[] = "MPIPROF_RANGES";
+inline constexpr char kSkipVariable[] = "MPIPROF_SKIP";
+inline constexpr char kCountVariable[] = "MPIPROF_COUNT";
 inline constexpr char kPrefixVariable[] = "MPIPROF_VARIABLE_PREFIX";
 inline constexpr char kKeysVariable[] = "OMPI_MPIPROF_KEYS";
 
 inline constexpr int kAgentAsksForEpilogue = 10;  // An exit status.
+
+enum class ReplayMode { kAuto, kSpread, kKernel };
 
 struct SegmentHeader {
   uint64_t magic;  // Written last: without it the process could not be recorded.
@@ -44,6 +55,8 @@ struct SegmentHeader {
   uint32_t abort_requested;
   uint32_t abort_shipped;    // The agent's answer to abort_requested.
   uint32_t blocks_returned;  // Changes when the agent may have freed one: until then, none is.
+  uint32_t counters_cell;    // Which the agent watches, or 0.
+  uint32_t padding;
 };
 
 enum class BlockState : uint32_t { kFree, kFilling, kFull };

@@ -12,6 +12,7 @@ using CellId = uint32_t;    // 0 is the process's own cell, and so also "none".
 inline constexpr int32_t kNone = INT32_MIN;  // A peer or tag that does not apply.
 inline constexpr int32_t kAny = -1;          // MPI_ANY_SOURCE or MPI_ANY_TAG.
 inline constexpr int64_t kUntimed = -1;      // The duration of GPU work that CUPTI did not time.
+inline constexpr int64_t kMeasured = -2;     // That of a launch during a pass of the counters.
 inline constexpr uint64_t kWorldId = 1;
 
 // ---- Cells: exact whatever happens to the ring. Each has a single writer.
@@ -113,6 +114,7 @@ struct KernelCell {
   uint64_t untimed = 0;  // Part of count.
   int64_t total_ns = 0;
   StringId mangled = 0;
+  uint32_t measured = 0;  // Part of count too.
 };
 
 struct CopyCell {
@@ -152,6 +154,82 @@ struct OpenRangeCell {
   StringId domain = 0;
   uint32_t depth = 0;
   CellId thread_cell = 0;  // 0 for a start/end range, which covers every thread.
+};
+
+enum class Denial : uint32_t { kNone, kPermission, kBusy, kMps, kOldCupti, kError };
+
+struct CountersCell {
+  uint32_t kind = 13;
+  Denial denial = Denial::kNone;
+  int64_t spent_ns = 0;
+  int64_t alarm_ns = 0;  // While we wait for a kernel: when that has taken far too long.
+  StringId awaited = 0;  // Its function's name.
+  StringId detail = 0;   // Of the denial.
+  uint32_t trace_lost = 0;
+};
+
+// The last thing that kept a kernel from being measured.
+enum class Obstacle : uint32_t {
+  kNotSelected,
+  kNotHot,
+  kTooFewLaunches,
+  kBudget,
+  kNoTurn,
+  kCapture,
+  kPeerWorkInFlight,
+  kDisturbed,
+  kExcluded,
+  kWaitsForPeers,
+  kCooperative,
+};
+
+// A kernel that the launch callbacks have seen.
+struct CandidateCell {
+  uint32_t kind = 14;
+  uint32_t device = 0;
+  StringId mangled = 0;
+  Obstacle obstacle = Obstacle::kNotSelected;
+};
+
+// The passes that one shape of a kernel has had.
+struct SampleCell {
+  uint32_t kind = 15;
+  CellId candidate = 0;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t usual_ns = 0;  // Of its ordinary launches just before, or 0.
+  StringId chip = 0;
+  uint32_t grid_x = 0;
+  uint32_t grid_y = 0;
+  uint32_t grid_z = 0;
+  uint16_t block_x = 0;
+  uint16_t block_y = 0;
+  uint16_t block_z = 0;
+  uint16_t passes = 0;
+  uint16_t passes_done = 0;
+  uint16_t replayed = 0;
+};
+
+struct ValueCell {
+  uint32_t kind = 16;
+  CellId sample = 0;
+  double value = 0;
+  StringId metric = 0;
+};
+
+enum class RegionPurpose : uint32_t { kCompute, kData, kWait };
+
+// An OpenACC directive.
+struct RegionCell {
+  uint32_t kind = 17;
+  RegionPurpose purpose = RegionPurpose::kCompute;
+  uint64_t count = 0;
+  uint64_t async_count = 0;
+  int64_t total_ns = 0;
+  StringId file = 0;
+  StringId function = 0;
+  StringId kernel = 0;  // The first that it launches.
+  uint32_t line = 0;
 };
 
 // ---- Events: dropped, and counted, when the ring is full.
@@ -244,6 +322,23 @@ struct RangeEvent {
   uint32_t padding = 0;
 };
 
-inline constexpr uint32_t kEventKinds = 8;
+// The time for which a pass held a thread, which the program would not have spent.
+struct PassEvent {
+  static constexpr uint32_t kKind = 8;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  uint32_t correlation = 0;
+  int32_t thread = 0;
+};
+
+struct RegionEvent {
+  static constexpr uint32_t kKind = 9;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  CellId total = 0;
+  int32_t thread = 0;
+};
+
+inline constexpr uint32_t kEventKinds = 10;
 
 }  // namespace mpiprof

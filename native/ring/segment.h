@@ -24,6 +24,14 @@ class Segment {
   // Equal texts get one id. Gives 0 when there is no room, or the process holds `limit` texts.
   StringId intern(std::string_view text, size_t limit = SIZE_MAX);
 
+  std::string_view text(StringId id) const {
+    uint32_t length;
+    std::memcpy(&length, base_ + kStringsOffset + id, sizeof length);
+    return {base_ + kStringsOffset + id + sizeof length, length};
+  }
+
+  void show_to_agent(const CountersCell& cell) { publish(header().counters_cell, id_of(&cell)); }
+
   // Null when there is no room.
   template <typename Cell>
   Cell* add(const Cell& initial) {

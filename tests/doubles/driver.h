@@ -4,6 +4,9 @@
 // CUDA_DOUBLE_NUMA     the NUMA node of each GPU, as in 0,0,1,1; one GPU by default
 // CUDA_DOUBLE_FAIL     a CUPTI function that fails, as NAME or NAME=ERROR
 // CUDA_DOUBLE_DROP     how many records CUPTI says that it dropped
+// CUDA_DOUBLE_IMAGES   the folder of counter images, each named as its kernel
+// CUDA_DOUBLE_MPS      if set, the GPU runs under MPS
+// CUDA_DOUBLE_NO_PAUSE if set, counters go wrong even while kernel tracing is paused
 // CUDA_DOUBLE_STALL    if set, a forced flush never returns
 #pragma once
 
@@ -11,7 +14,10 @@
 
 #include <cstdint>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace gpu_double {
@@ -36,19 +42,31 @@ struct Record {
   size_t times_offset = 0;  // Of the start, which the end follows; 0 if it has none.
 };
 
+// A driver call, as its callbacks see it.
+struct Call {
+  uint32_t id;
+  uint32_t correlation;
+  uintptr_t stream = 0;
+  const char* kernel = nullptr;
+  uint32_t grid[3] = {}, block[3] = {};
+};
+
 class Tool {
  public:
   virtual void on_call(uint32_t id, uint64_t start, uint64_t end, uint32_t correlation) = 0;
   virtual void on_work(Record record) = 0;
   virtual void on_context_created() = 0;
   virtual void on_device_reset() = 0;
-  virtual void on_profiler_call(uint32_t id, uint32_t correlation) = 0;
+  virtual void on_callback(const Call& call, CUpti_ApiCallbackSite site) = 0;
 };
 
 struct Driver {
   bool started = false;         // Not yet while the injected library's entry point runs.
   std::vector<Record> devices;  // The visible ones.
   Tool* tool = nullptr;
+  uintptr_t capturing = 0;  // The stream.
+  std::mutex mutex;
+  std::map<uintptr_t, uint64_t> busy_until;  // By stream.
 };
 
 Driver& driver();
@@ -56,6 +74,11 @@ Driver& driver();
 // CUPTI's clock is the wall clock.
 uint64_t now();
 void sleep_until(uint64_t time);
+
+// Each tells the tool, if there is one.
+void enter(const Call& call);
+void leave(const Call& call);
+void run(Record work, uintptr_t stream);
 
 // cuInit, and then the first context.
 void start();

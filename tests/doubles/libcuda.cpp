@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <time.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 
@@ -22,6 +23,24 @@ uint64_t now() {
 void sleep_until(uint64_t time) {
   const timespec until{time_t(time / 1'000'000'000), long(time % 1'000'000'000)};
   while (now() < time) clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &until, nullptr);
+}
+
+void enter(const Call& call) {
+  if (driver().tool) driver().tool->on_callback(call, CUPTI_API_ENTER);
+}
+
+void leave(const Call& call) {
+  if (call.id == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2) driver().capturing = call.stream;
+  if (call.id == CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture) driver().capturing = 0;
+  if (driver().tool) driver().tool->on_callback(call, CUPTI_API_EXIT);
+}
+
+void run(Record work, uintptr_t stream) {
+  driver().mutex.lock();
+  uint64_t& busy_until = driver().busy_until[stream];
+  busy_until = std::max({busy_until, work.times()[0], work.times()[1]});
+  driver().mutex.unlock();
+  if (driver().tool) driver().tool->on_work(work);
 }
 
 void start() {
@@ -115,8 +134,56 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED) {
+    *value = std::getenv("CUDA_DOUBLE_MPS") != nullptr;
+    return CUDA_SUCCESS;
+  }
   *value = visible.at(device).numa_node;
   return attribute == CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = 0;
+  return CUDA_SUCCESS;
+}
+
+// On a GPU, waiting during a capture spoils the graph.
+CUresult cuCtxSynchronize() {
+  gpu_double::Driver& driver = gpu_double::driver();
+  if (driver.capturing) std::abort();
+  const uint64_t called = gpu_double::now();
+  uint64_t idle = 0;
+  driver.mutex.lock();
+  for (const auto& stream : driver.busy_until) idle = std::max(idle, stream.second);
+  driver.mutex.unlock();
+  gpu_double::sleep_until(idle);
+  if (driver.tool)
+    driver.tool->on_call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2, called, gpu_double::now(), 0);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = CUstreamCaptureStatus(stream && uintptr_t(stream) == gpu_double::driver().capturing);
+  return CUDA_SUCCESS;
+}
+
+struct CUevent_st {
+  uint64_t due;
+};
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  *event = new CUevent_st{};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  std::lock_guard lock(gpu_double::driver().mutex);
+  event->due = gpu_double::driver().busy_until[uintptr_t(stream)];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return gpu_double::now() < event->due ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 // How cuda-python finds every other function.

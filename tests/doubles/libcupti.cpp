@@ -4,6 +4,7 @@
 //  - a forced flush hands over running work with zero times
 //  - full buffers arrive on another thread, and a forked child that flushes hangs
 //  - whoever registers buffer callbacks last gets the records, with no error for the first
+//  - a measured launch returns only when its kernel has ended
 //  - thread ids are pthread ids unless others are asked for
 #include <pthread.h>
 #include <unistd.h>
@@ -15,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#include "driver.h"
+#include "cupti_state.h"
 
 using namespace gpu_double;
 
@@ -48,7 +49,12 @@ struct Cupti : Tool {
   }
 
   void on_work(Record record) override {
-    if (kinds.count(record.kind())) store(record);
+    const bool is_traced = kinds.count(record.kind());
+    if (is_traced) store(record);
+    if (record.kind() != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return;
+    const char* name = reinterpret_cast<const CUpti_ActivityKernel9*>(record.bytes.data())->name;
+    if (count_kernel(name, is_traced || std::getenv("CUDA_DOUBLE_NO_PAUSE")))
+      sleep_until(record.times()[1]);
   }
 
   void on_context_created() override {
@@ -67,13 +73,23 @@ struct Cupti : Tool {
     call_back(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020, &data);
   }
 
-  void on_profiler_call(uint32_t id, uint32_t correlation) override {
+  void on_callback(const Call& call, CUpti_ApiCallbackSite site) override {
+    const auto stream = reinterpret_cast<CUstream>(call.stream);
+    const cuLaunchKernel_params launch{nullptr,       call.grid[0],  call.grid[1],  call.grid[2],
+                                       call.block[0], call.block[1], call.block[2], 0,
+                                       stream,        nullptr,       nullptr};
+    const cuGraphLaunch_params graph{nullptr, stream};
+    CUresult result = CUDA_SUCCESS;
     CUpti_CallbackData data{};
-    data.correlationId = correlation;
-    for (auto site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
-      data.callbackSite = site;
-      call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
-    }
+    data.callbackSite = site;
+    data.correlationId = call.correlation;
+    data.context = reinterpret_cast<CUcontext>(this);
+    data.symbolName = call.kernel;
+    data.functionReturnValue = &result;
+    data.functionParams = &stream;
+    if (call.kernel) data.functionParams = &launch;
+    if (call.id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch) data.functionParams = &graph;
+    call_back(CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
   }
 
   void call_back(CUpti_CallbackDomain domain, uint32_t id, const void* data) {
@@ -134,7 +150,9 @@ struct Cupti : Tool {
 
 Cupti& cupti = *new Cupti;
 
-CUptiResult injected_error(const std::string& function) {
+}  // namespace
+
+CUptiResult gpu_double::injected_error(const std::string& function) {
   const char* variable = std::getenv("CUDA_DOUBLE_FAIL");
   const std::string wanted = variable ? variable : "";
   const size_t equals = wanted.find('=');
@@ -142,12 +160,6 @@ CUptiResult injected_error(const std::string& function) {
   return equals == wanted.npos ? CUPTI_ERROR_UNKNOWN
                                : CUptiResult(std::stoi(wanted.substr(equals + 1)));
 }
-
-#define REQUIRE(condition, error)                                             \
-  if (const CUptiResult injected = injected_error(__func__)) return injected; \
-  if (!(condition)) return error
-
-}  // namespace
 
 CUptiResult cuptiGetVersion(uint32_t* version) {
   *version = CUPTI_API_VERSION;
@@ -215,6 +227,11 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   cupti.kinds.insert(kind);
   if (kind != CUPTI_ACTIVITY_KIND_DEVICE) return CUPTI_SUCCESS;
   for (const Record& device : driver().devices) cupti.store(device);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  REQUIRE(cupti.kinds.erase(kind), CUPTI_ERROR_INVALID_KIND);
   return CUPTI_SUCCESS;
 }
 

@@ -1,5 +1,6 @@
 // Plays a recording through the doubles, at the pace at which it happened: replay SCRIPT.
 // tests/support/recordings.py writes the script, a line for each step in the order of time.
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <fstream>
@@ -7,10 +8,13 @@
 #include <sstream>
 
 #include "driver.h"
+#include "openacc_runtime.h"
 
 using namespace gpu_double;
 
 namespace {
+
+constexpr uintptr_t kStream = 13;
 
 // From recorded time to ours. It only grows, so durations and order are kept on a slow machine.
 int64_t shift = 0;
@@ -41,11 +45,19 @@ Record read_record(std::istream& line) {
   return record;
 }
 
+Call read_call(std::istream& line) {
+  Call call{0, 0, kStream};
+  line >> call.id >> call.correlation;
+  for (uint32_t* sizes : {call.grid, call.block}) line >> sizes[0] >> sizes[1] >> sizes[2];
+  if (line) call.kernel = strdup(rest_of(line).c_str());
+  return call;
+}
+
 }  // namespace
 
 int main(int, char** argv) {
   std::ifstream script(argv[1]);
-  uint64_t call_start = 0;
+  std::vector<std::pair<Call, uint64_t>> entered;
   for (std::string text, step; std::getline(script, text);) {
     std::istringstream line(text);
     uint64_t time;
@@ -56,16 +68,21 @@ int main(int, char** argv) {
     if (step == "start") start();
     if (step == "push") nvtxRangePushA(rest_of(line).c_str());
     if (step == "pop") nvtxRangePop();
-    if (step == "enter") call_start = now();
-    if (step == "exit" && tool) {
-      uint32_t id, correlation;
-      line >> id >> correlation;
-      tool->on_call(id, call_start, now(), correlation);
+    if (step == "load") dlopen(rest_of(line).c_str(), RTLD_LAZY);
+    if (step == "acc") announce_openacc_event(line);
+    if (step == "enter") {
+      enter(entered.emplace_back(read_call(line), now()).first);
     }
-    if (step == "work" && tool) {
+    if (step == "exit") {
+      const auto [call, start] = entered.back();
+      entered.pop_back();
+      leave(call);
+      if (tool) tool->on_call(call.id, start, now(), call.correlation);
+    }
+    if (step == "work") {
       Record record = read_record(line);
       if (record.times()[1]) record.times()[0] += shift, record.times()[1] += shift;
-      tool->on_work(record);
+      run(record, kStream);
     }
   }
   std::cout << "replayed\n";

@@ -64,11 +64,12 @@ def test_the_image_runs_the_demo(buildah, container, image):
     assert_is_the_demo(Profile(image / "tmp" / "demo.mpiprof"), 4)
 
 
-@pytest.mark.parametrize("options", [(), ("--contain", "--env", "A=b")])
-def test_a_program_under_apptainer_is_profiled_inside(apptainer, image, options, tmp_path):
-    line = (MPICH.tool("mpiexec"), "-n", 2, apptainer, "exec", *options, image, *DEMO)
+# Under --contain, MPICH's ranks cannot reach each other even without mpiprof.
+@pytest.mark.parametrize(("ranks", "options"), [(2, ()), (1, ("--contain", "--env", "A=b"))])
+def test_a_program_under_apptainer_is_profiled_inside(apptainer, image, ranks, options, tmp_path):
+    line = (MPICH.tool("mpiexec"), "-n", ranks, apptainer, "exec", *options, image, *DEMO)
     result = profile("--", *line, cwd=tmp_path)
-    assert_is_the_demo(result, 2)
+    assert_is_the_demo(result, ranks)
     assert "--bind" not in result.json["run"]["command"]
 
 

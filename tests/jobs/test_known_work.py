@@ -7,12 +7,8 @@ from dataclasses import dataclass
 import pytest
 from support.machine import WORKLOADS, any_launcher, output_of, require
 from support.profiling import Profile, profile
-from support.recordings import Recording, replay
+from support.recordings import AXHELM, GRAPH_NODE, SMOOTH, TRIAD, Recording, replay
 
-TRIAD = "_Z5triadPdPKdS1_"
-AXHELM = "nvkernel_axhelm_omp__F1L614_1_"
-SMOOTH = "_ZN6solver6smoothIfLi1024EEEvPT_S1_"
-GRAPH_NODE = "_Z10graph_nodePf"
 ARRAY_BYTES = 8 << 25
 RANKS = range(4)
 

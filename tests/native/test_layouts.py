@@ -6,6 +6,11 @@ from support.machine import PROJECT, output_of, require
 
 from mpiprof.protocol import layout, records
 
+
+def constant(name):
+    return "k" + name.title().replace("_", "")
+
+
 STRUCTURES = (
     layout.SegmentHeader,
     layout.BlockHeader,
@@ -24,6 +29,15 @@ ENUMERATIONS = {
     "Memory": {
         f"k{(name or 'unknown').title()}": value for value, name in enumerate(records.MEMORIES)
     },
+    **{
+        enumeration: {constant(name or "none"): value for value, name in enumerate(names)}
+        for enumeration, names in {
+            "Denial": records.DENIALS,
+            "Obstacle": records.OBSTACLES,
+            "RegionPurpose": records.REGION_PURPOSES,
+            "ReplayMode": layout.REPLAY_MODES,
+        }.items()
+    },
     "BlockState": {
         "kFree": layout.BLOCK_FREE,
         "kFilling": layout.BLOCK_FILLING,
@@ -32,17 +46,13 @@ ENUMERATIONS = {
 }
 
 
-def constant(name):
-    return "k" + name.title().replace("_", "")
-
-
 def claims():
     for structure in STRUCTURES:
         name = structure.__name__
         yield f"sizeof({name}) == {ctypes.sizeof(structure)}"
         for field, kind in structure._fields_:
             place = getattr(structure, field)
-            signed = int(kind in (ctypes.c_int32, ctypes.c_int64))
+            signed = int(kind in (ctypes.c_int32, ctypes.c_int64, ctypes.c_double))
             yield f"offsetof({name}, {field}) == {place.offset}"
             yield f"sizeof({name}::{field}) == {place.size}"
             yield f"std::is_signed_v<decltype({name}::{field})> == {signed}"
@@ -50,6 +60,7 @@ def claims():
     yield from (f"{event.__name__}::kKind == {kind}" for kind, event in records.EVENTS.items())
     yield f"kEventKinds == {max(records.EVENTS) + 1}"
     yield f"kNone == {records.NONE} && kUntimed == {records.UNTIMED}"
+    yield f"kMeasured == {records.MEASURED}"
     for name, value in vars(layout).items():
         if name.endswith("_VARIABLE"):
             yield f'std::string_view({constant(name)}) == "{value}"'

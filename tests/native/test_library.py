@@ -26,6 +26,7 @@ def test_it_exports_only_what_it_interposes_and_its_entry_points():
     assert {name for name in exported if not name.lower().startswith("mpi_")} == {
         "_exit",
         "_Exit",
+        "acc_register_library",
         "InitializeInjection",
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",

@@ -72,6 +72,8 @@ class Builder:
         return self._double(
             f"libcupti.so.{major}",
             "libcupti.cpp",
+            DOUBLES / "range_profiler.cpp",
+            f'-DREAL_LIBRARIES="{NVIDIA / "lib"}"',
             f"-I{self.folder}",
             *flags,
             *linking(self.libcuda()),
@@ -79,6 +81,10 @@ class Builder:
 
     def nvml(self):
         return self._double("libnvidia-ml.so.1", "libnvidia_ml.cpp")
+
+    def optix(self):
+        """Only its name matters."""
+        return self._double("libnvoptix.so.1", "libnvidia_ml.cpp")
 
     def gpu_steps(self, device="doubles"):
         return self.c(WORKLOADS / "gpu_steps.c", *linking(self.device_work(device)))

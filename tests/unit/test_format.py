@@ -50,7 +50,7 @@ def test_json_has_the_fields_that_programs_rely_on():
     }
     for table, fields in CONTRACT.items():
         assert report[table][0].keys() >= set(fields.split())
-    assert report["kernels"][0]["flops"] == {"fp64": None, "fp32": None, "fp16": None}
+    assert report["kernels"][0]["flops"] == dict.fromkeys(["fp64", "fp32", "fp16", "tensor"])
 
 
 def test_the_docs_name_every_field_and_finding():

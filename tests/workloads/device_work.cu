@@ -31,13 +31,17 @@ __global__ void touch(char* managed) { managed[blockIdx.x * 4096] += 1; }
 
 }  // namespace
 
-extern "C" __global__ void nvkernel_axhelm_omp__F1L614_1_(char* out, long microseconds) {
+__device__ void spin(char* out, long microseconds) {
   __shared__ volatile char tile[512];
   const unsigned long long start = gpu_now();
   tile[threadIdx.x] = char(start);
   while (gpu_now() - start < 1000ull * microseconds) continue;
   out[threadIdx.x] = tile[threadIdx.x];
 }
+
+extern "C" __global__ void nvkernel_axhelm_omp__F1L614_1_(char* out, long us) { spin(out, us); }
+extern "C" __global__ void ncclDevKernel_AllReduce(char* out, long us) { spin(out, us); }
+extern "C" __global__ void whole_grid(char* out, long us) { spin(out, us); }
 
 void device_start() {
   for (cudaStream_t& stream : streams) check(cudaStreamCreate(&stream));
@@ -48,6 +52,34 @@ void device_start() {
 void device_axhelm(int stream, long microseconds) {
   nvkernel_axhelm_omp__F1L614_1_<<<dim3(2, 3, 1), dim3(8, 4, 2), 1024, streams[stream]>>>(on_device, microseconds);
   check(cudaGetLastError());
+}
+
+void device_nccl(long microseconds) {
+  ncclDevKernel_AllReduce<<<dim3(2, 3, 1), dim3(8, 4, 2), 1024, streams[1]>>>(on_device, microseconds);
+  check(cudaGetLastError());
+}
+
+void device_cooperative(long microseconds) {
+  void* arguments[] = {&on_device, &microseconds};
+  check(cudaLaunchCooperativeKernel((void*)whole_grid, dim3(2, 3, 1), dim3(8, 4, 2), arguments, 1024, streams[1]));
+}
+
+void device_graph(int capturing) {
+  if (capturing) return check(cudaStreamBeginCapture(streams[1], cudaStreamCaptureModeRelaxed));
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  check(cudaStreamEndCapture(streams[1], &graph));
+  check(cudaGraphInstantiate(&executable, graph, 0));
+  check(cudaGraphLaunch(executable, streams[1]));
+}
+
+void device_upload_pageable(long microseconds) {
+  const size_t bytes = kPageableBytesAMicrosecond * microseconds;
+  char *source = (char*)std::calloc(bytes, 1), *target;
+  check(cudaMalloc(&target, bytes));
+  check(cudaMemcpy(target, source, bytes, cudaMemcpyHostToDevice));
+  check(cudaFree(target));
+  std::free(source);
 }
 
 void device_copy_to_host() {

@@ -39,6 +39,12 @@ int main(int argc, char** argv) {
     else if (!strcmp(step, "launch")) for (long n = 0; n < number; ++n) device_axhelm(0, 5);
     else if (!strcmp(step, "first")) device_axhelm(0, 1000 * number);
     else if (!strcmp(step, "second")) device_axhelm(1, 1000 * number);
+    /* As long as the kernel of this name took in the recording of its counters. */
+    else if (!strcmp(step, "like_h100")) for (long n = 0; n < number; ++n) device_axhelm(0, 73);
+    else if (!strcmp(step, "nccl")) device_nccl(1000 * number);
+    else if (!strcmp(step, "cooperative")) device_cooperative(1000 * number);
+    else if (!strcmp(step, "graph")) device_graph(number);
+    else if (!strcmp(step, "upload")) device_upload_pageable(1000 * number);
     else if (!strcmp(step, "migrate")) device_migrate_both_ways();
     else if (!strcmp(step, "sync")) device_synchronize();
     else if (!strcmp(step, "reset")) device_reset();

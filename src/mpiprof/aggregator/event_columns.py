@@ -65,7 +65,7 @@ class EventDecoder:
             untimed = fields["duration_ns"] == records.UNTIMED
             start_ns = fields["start_ns"] + self._placed.clock_offset_ns
             columns["start_ns"] = np.ma.masked_array(start_ns, untimed)
-            columns["duration_ns"] = np.ma.masked_array(fields["duration_ns"], untimed)
+            columns["duration_ns"] = np.ma.masked_less(fields["duration_ns"], 0)
         return table, columns | derived
 
     def _derive(
@@ -91,8 +91,13 @@ class EventDecoder:
                 return "kernel_launches", {
                     "kernel": self._kernel(fields["total"]),
                     "device": self._kernel_device(fields["total"]),
+                    "measured": fields["duration_ns"] == records.MEASURED,
                     **null_where(0, "correlation", "graph"),
                 }
+            case records.PassEvent:
+                return "counter_passes", {}
+            case records.RegionEvent:
+                return "openacc_regions", {"region": fields["total"]}
             case records.CopyEvent:
                 return "gpu_copies", {
                     "kind": self._copy_kind(fields["total"]),

@@ -50,6 +50,8 @@ def name_kernel(mangled: str) -> KernelName:
     elif match := _GCC_KERNEL.fullmatch(mangled):
         routine = _routine(match["routine"])
         label = f"{routine}, region {match['region']}"
+    elif mangled == "optixLaunch":  # The native library names it so.
+        label = "OptiX launch"
     elif qualified.startswith(_FRAMEWORKS):
         label = next(_functors(arguments), qualified)
     kernel = int.from_bytes(hashlib.blake2b(mangled.encode(), digest_size=6).digest())

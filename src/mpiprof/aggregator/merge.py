@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mpiprof.aggregator.chunk_index import ChunkIndex
+from mpiprof.aggregator.counter_rows import counter_rows
 from mpiprof.aggregator.event_columns import EventDecoder
 from mpiprof.aggregator.kernel_names import KernelName, name_kernel
 from mpiprof.aggregator.placing import Claim, Placing, place
@@ -137,7 +138,7 @@ class _Share:
         events_stored = self._add_events(source, processes, writer) if traced else Counter()
         for segment, placed in processes.items():
             writer.add_row("processes", process_row(placed, events_stored[segment]))
-            for table, row in total_rows(placed):
+            for table, row in chain(total_rows(placed), counter_rows(placed)):
                 writer.add_row(table, row)
 
     def _add_events(

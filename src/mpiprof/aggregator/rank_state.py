@@ -33,7 +33,13 @@ class ProcessState:
     @property
     def is_idle_daemon(self) -> bool:
         """A process that a wrapper left behind, and that did none of the job's work."""
-        work = (records.SiteCell, records.KernelCell, records.CopyCell, records.RangeCell)
+        work = (
+            records.SiteCell,
+            records.KernelCell,
+            records.CopyCell,
+            records.RangeCell,
+            records.RegionCell,
+        )
         return self.left_running and not any(self._ids_by_kind[kind] for kind in work)
 
     def words(self, string: int) -> list[str]:

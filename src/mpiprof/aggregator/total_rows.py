@@ -73,6 +73,14 @@ def process_row(placed: PlacedProcess, events_stored: int) -> Row:
             "cupti_library": placed.optional_text(cuda.cupti_library),
             "gpu_records_dropped": cuda.records_dropped,
         }
+    if counters := state.only(records.CountersCell):
+        row |= {
+            "counters_denial": records.DENIALS[counters.denial],
+            "counters_error": placed.optional_text(counters.detail),
+            "counters_ns": counters.spent_ns,
+        }
+        if counters.trace_lost:
+            row["cuda_error"] = "kernel tracing could not be turned on again after a pass"
     return row
 
 
@@ -81,6 +89,7 @@ def total_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
     yield from _mpi_rows(placed)
     yield from _cuda_rows(placed)
     yield from _nvtx_rows(placed)
+    yield from _openacc_rows(placed)
 
 
 def _unless_none(value: int) -> int | None:
@@ -158,6 +167,7 @@ def _cuda_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 kernel=name_kernel(state.text(kernel.mangled)).kernel,
                 launches=kernel.count,
                 untimed=kernel.untimed,
+                measured=kernel.measured,
                 total_ns=kernel.total_ns,
             ),
         )
@@ -217,3 +227,19 @@ def _nvtx_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 ended=False,
             ),
         )
+
+
+def _openacc_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
+    for region, cell in placed.state.cells(records.RegionCell).items():
+        row = placed.row(
+            region=region,
+            kind=records.REGION_PURPOSES[cell.purpose],
+            file=placed.optional_text(cell.file),
+            line=cell.line or None,
+            function=placed.optional_text(cell.function),
+            first_kernel=placed.optional_text(cell.kernel),
+            calls=cell.count,
+            async_calls=cell.async_count,
+            total_ns=cell.total_ns,
+        )
+        yield "openacc_totals", row

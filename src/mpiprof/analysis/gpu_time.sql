@@ -5,10 +5,10 @@ CREATE MACRO scaled_up(busy_ns, traced_ns, exact_ns) AS
 coalesce(busy_ns * (exact_ns / nullif(traced_ns, 0)), exact_ns)::BIGINT;
 
 CREATE VIEW gpu_work AS
-SELECT rank, process, device, correlation, start_ns, duration_ns FROM stored.kernel_launches
+SELECT rank, process, device, correlation, kernel, start_ns, duration_ns FROM stored.kernel_launches
 WHERE duration_ns IS NOT NULL
 UNION ALL
-SELECT rank, process, device, correlation, start_ns, duration_ns FROM stored.gpu_copies
+SELECT rank, process, device, correlation, NULL, start_ns, duration_ns FROM stored.gpu_copies
 WHERE duration_ns IS NOT NULL;
 
 -- The stretches in which each owner had any work running, so that overlapping work counts once.
@@ -31,7 +31,8 @@ SELECT owner AS rank, from_ns, length_ns,
 FROM busy_stretches('work_by_rank');
 
 CREATE VIEW gpu_totals AS
-SELECT rank, process, device, launches - untimed AS timed, total_ns FROM stored.kernel_totals
+SELECT rank, process, device, launches - untimed - measured AS timed, total_ns
+FROM stored.kernel_totals
 UNION ALL SELECT rank, process, device, count - untimed, total_ns FROM stored.copy_totals;
 
 CREATE VIEW used_devices AS

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from typing import Any
 
 from mpiprof.analysis.findings import Finding, find_all
 from mpiprof.analysis.outcome import Status, find_outcome
@@ -16,7 +17,11 @@ _RUN = """
 SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
     max(end_ns) - min(start_ns) AS wall_ns,
     (SELECT coalesce(sum(events), 0) FROM stored.processes) AS events,
-    (SELECT coalesce(sum(events_dropped), 0) FROM stored.processes) AS events_dropped
+    (SELECT coalesce(sum(events_dropped), 0) FROM stored.processes) AS events_dropped,
+    (SELECT coalesce(sum(total_ns) FILTER (is_measured), 0) / nullif(sum(total_ns), 0)
+     FROM stored.kernel_totals LEFT JOIN (
+         SELECT rank, kernel, true AS is_measured FROM best_samples WHERE coalesce(fault, gap) IS NULL
+     ) USING (rank, kernel) WHERE getvariable('reads_counters')) AS counters_coverage
 FROM stored.ranks
 """
 
@@ -51,6 +56,15 @@ SELECT rank, mangled AS key, label AS name, selected AS count, NULL::BIGINT AS b
 FROM kernels WHERE selected > 0
 """
 
+# Each kernel as on the rank where it took longest, of those that measured it.
+_SPEED_OF_LIGHT = f"""
+SELECT label, sm_percent, memory_percent, intensity, roof_percent, bound, advice, counters_shared,
+    counters_note
+FROM kernels WHERE coalesce(selected, 1) > 0
+QUALIFY row_number() OVER (PARTITION BY mangled ORDER BY bound IS NULL, total_ns DESC, rank) = 1
+ORDER BY sum(total_ns) OVER (PARTITION BY mangled) DESC, mangled LIMIT {_TOP}
+"""
+
 
 @dataclass(frozen=True)
 class Run:
@@ -62,6 +76,8 @@ class Run:
     wall_ns: int | None
     events: int
     events_dropped: int
+    counters_coverage: float | None
+    sync: bool
 
 
 @dataclass(frozen=True)
@@ -96,6 +112,7 @@ class Summary:
     kernels: list[Spread]
     only_selected: bool  # Whether `kernels` holds just the launches that the filters selected.
     processes: int
+    speed_of_light: list[dict[str, Any]]
 
     def share_of_wall(self, spread: Spread) -> float:
         wall = self.time.get("wall")
@@ -108,7 +125,13 @@ def analyse(report: Report, filters: Filters | None = None) -> Analysis:
     define_views(report, selection)
     outcome = find_outcome(report)
     command = shlex.join(report.manifest.command)
-    run = Run(command, outcome.status, outcome.exit_code, **report.rows(_RUN)[0])
+    run = Run(
+        command,
+        outcome.status,
+        outcome.exit_code,
+        sync=report.manifest.sync,
+        **report.rows(_RUN)[0],
+    )
     return Analysis(report, run, selection.filters, find_all(report, outcome, selection))
 
 
@@ -121,6 +144,14 @@ def summarise(analysis: Analysis) -> Summary:
     selected = spreads(_SELECTED) if analysis.filters.given else []
     (processes,) = analysis.report.values("SELECT count(DISTINCT (rank, pid)) FROM processes")
     kernels = selected or spreads(_KERNELS)
+    measured = analysis.report.rows(_SPEED_OF_LIGHT) if analysis.run.counters_coverage else []
     return Summary(
-        analysis.run, analysis.findings, time, spreads(_MPI), kernels, bool(selected), processes
+        analysis.run,
+        analysis.findings,
+        time,
+        spreads(_MPI),
+        kernels,
+        bool(selected),
+        processes,
+        measured,
     )

@@ -26,27 +26,64 @@ ORDER BY source, destination;
 CREATE VIEW kernels AS
 WITH totals AS (
     SELECT rank, kernel, sum(launches)::BIGINT AS launches, sum(untimed)::BIGINT AS untimed,
-        sum(total_ns)::BIGINT AS total_ns
+        sum(measured)::BIGINT AS measured, sum(total_ns)::BIGINT AS total_ns
     FROM stored.kernel_totals GROUP BY rank, kernel
 ), shapes AS (
     SELECT rank, kernel, [grid_x, grid_y, grid_z] AS grid, [block_x, block_y, block_z] AS block,
-        registers, static_shared_bytes, dynamic_shared_bytes
-    FROM stored.kernel_launches
-    GROUP BY rank, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, registers,
-        static_shared_bytes, dynamic_shared_bytes
+        if(measured, NULL, registers) AS registers,
+        if(measured, NULL, static_shared_bytes) AS static_shared_bytes,
+        if(measured, NULL, dynamic_shared_bytes) AS dynamic_shared_bytes
+    FROM stored.kernel_launches AS launches
+    GROUP BY rank, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, measured,
+        launches.registers, launches.static_shared_bytes, launches.dynamic_shared_bytes
     -- A kernel launched in several shapes shows the one that took the most time.
     QUALIFY row_number() OVER (
         PARTITION BY rank, kernel
         ORDER BY sum(duration_ns) DESC NULLS LAST, grid, block, dynamic_shared_bytes) = 1
 )
 SELECT rank, name, demangled, mangled, label, routine, line, launches, selected, selected_ns,
-    untimed, total_ns, grid, block, registers, static_shared_bytes, dynamic_shared_bytes,
-    NULL::DOUBLE AS sm_percent, NULL::DOUBLE AS memory_percent,
-    {'fp64': NULL::BIGINT, 'fp32': NULL::BIGINT, 'fp16': NULL::BIGINT} AS flops,
-    NULL::BIGINT AS dram_bytes, NULL::VARCHAR AS bound
+    untimed, measured, total_ns, grid, block, registers, static_shared_bytes, dynamic_shared_bytes,
+    sm_percent, memory_percent, dram_percent, occupancy_percent,
+    {'fp64': amounts['fp64'], 'fp32': amounts['fp32'], 'fp16': amounts['fp16'],
+     'tensor': amounts['tensor']} AS flops,
+    amounts['dram'] AS dram_bytes, amounts['l2'] AS l2_bytes, amounts['l1'] AS l1_bytes,
+    precision, intensity, roof_percent, bound, advice, counters_shared,
+    CASE WHEN counters_note IS NOT NULL THEN counters_note
+         WHEN NOT getvariable('reads_counters') THEN 'no counters were asked for'
+         WHEN bound IS NULL AND NOT getvariable('has_set') THEN 'SM % and Memory % need --set'
+         WHEN bound IS NULL THEN 'this GPU gave no value for SM % or Memory %'
+    END AS counters_note
 FROM totals LEFT JOIN stored.kernel_names USING (kernel) LEFT JOIN shapes USING (rank, kernel)
-    LEFT JOIN selection USING (rank, kernel)
+    LEFT JOIN selection USING (rank, kernel) LEFT JOIN kernel_counters USING (rank, kernel)
+    LEFT JOIN counter_gaps USING (rank, kernel)
 ORDER BY rank, total_ns DESC, mangled;
+
+CREATE VIEW roofline AS
+SELECT rank, label, mangled, roofs.* EXCLUDE (rank, kernel)
+FROM roofs JOIN stored.kernel_names USING (kernel)
+ORDER BY rank, label, mangled, precision, level;
+
+CREATE VIEW counters AS
+SELECT rank, label, mangled, metric, value,
+    shared AND regexp_matches(metric, '^(dram|lts|gpu__dram|gpu__compute_memory)_') AS shared
+FROM believed JOIN stored.kernel_names USING (kernel)
+ORDER BY rank, label, mangled, metric;
+
+CREATE VIEW openacc AS
+WITH work AS (
+    SELECT rank, process, region, list(DISTINCT label) FILTER (label IS NOT NULL) AS labels,
+        count(kernel) AS launches, count(*) - count(kernel) AS copies, sum(duration_ns) AS gpu_ns,
+        sum(queued_ns) AS queued_ns
+    FROM openacc_work LEFT JOIN stored.kernel_names USING (kernel) GROUP BY rank, process, region
+)
+SELECT rank, kind, file, line, function, first_kernel, sum(calls)::BIGINT AS calls,
+    sum(async_calls)::BIGINT AS async_calls, sum(total_ns)::BIGINT AS total_ns,
+    list_sort(list_distinct(flatten(list(labels)))) AS kernels, sum(launches)::BIGINT AS launches,
+    sum(copies)::BIGINT AS copies, sum(gpu_ns)::BIGINT AS gpu_ns,
+    sum(queued_ns)::BIGINT AS queued_ns
+FROM stored.openacc_totals LEFT JOIN work USING (rank, process, region)
+GROUP BY rank, kind, file, line, function, first_kernel
+ORDER BY rank, total_ns DESC, kind, file, line;
 
 CREATE VIEW copies AS
 SELECT rank, kind, sum(count)::BIGINT AS count, sum(bytes)::BIGINT AS bytes,

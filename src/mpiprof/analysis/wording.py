@@ -33,6 +33,13 @@ def seconds(nanoseconds: int) -> str:
     return f"{nanoseconds / 1e9:.{2 if nanoseconds < 10**10 else 0}f} s"
 
 
+def span(nanoseconds: float) -> str:
+    """Like seconds(), for a time that may be far less than one."""
+    if nanoseconds >= 1e8:
+        return seconds(round(nanoseconds))
+    return f"{nanoseconds / 1e6:.1f} ms" if nanoseconds >= 1e6 else f"{nanoseconds / 1e3:.0f} us"
+
+
 def name_signal(number: int) -> str:
     name = dict(enumerate(_SIGNALS.split(), start=1)).get(number)
     return f"SIG{name}" if name else f"signal {number}"

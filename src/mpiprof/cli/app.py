@@ -7,6 +7,7 @@ import typer
 
 from mpiprof.cli.doctor import doctor
 from mpiprof.cli.merge import merge
+from mpiprof.cli.metrics import metrics
 from mpiprof.cli.pasted_flags import advice_for
 from mpiprof.cli.rank import rank
 from mpiprof.cli.report import report
@@ -21,6 +22,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command(context_settings={"allow_interspersed_args": False})(rank)
 app.command()(merge)
 app.command()(report)
+app.command()(metrics)
 app.command(context_settings={"allow_interspersed_args": False})(doctor)
 app.command()(slurm)
 

@@ -2,15 +2,18 @@
 
 from itertools import pairwise
 
-_COUNTERS = "mpiprof does not read hardware counters, so leave it out"
 _ALWAYS_TRACED = "MPI, CUDA and NVTX are always traced, so leave it out (--no-gpu turns CUDA off)"
 _LEFT_ALONE = "mpiprof never ends or waits on the program, so leave it out"
 _ALWAYS_PRINTED = "a summary is always printed, and `mpiprof report DIR --table kernels` gives more"
 
 _ADVICE = {
-    "--set --section --metrics --replay-mode --list-sets --list-sections --query-metrics "
-    "--clock-control --cache-control --import-source --apply-rules --rule --communicator "
-    "--lockstep-kernel-launch --gpu-metrics-devices --gpu-metrics-device": _COUNTERS,
+    "--section --gpu-metrics-devices --gpu-metrics-device": "use --set or --metrics",
+    "--list-sets --list-sections --query-metrics": "use `mpiprof metrics`",
+    "--clock-control --cache-control": "kernels are measured as they run, so leave it out",
+    "--import-source --apply-rules --rule": "every measured kernel gets a verdict, so leave it out",
+    "--communicator --lockstep-kernel-launch": (
+        "kernels that wait for peers are never measured, so leave it out"
+    ),
     "-t --trace --mpi-impl --cuda-graph-trace --graph-profiling --cuda-um-cpu-page-faults "
     "--cuda-um-gpu-page-faults --cuda-memory-usage": _ALWAYS_TRACED,
     "--kill --wait --capture-range-end --stop-on-exit -x": _LEFT_ALONE,

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from mpiprof.cli import options, values
+from mpiprof.cli.counter_options import parse_counters
 from mpiprof.errors import UsageError
 from mpiprof.store.manifest import Filters, Limits, Recording
 
@@ -30,6 +31,29 @@ def _recording(
     nvtx_include: options.NvtxInclude = None,
     nvtx_exclude: options.NvtxExclude = None,
     _nvtx: options.Nvtx = False,
+    metric_set: Annotated[
+        str | None,
+        typer.Option(
+            "--set", metavar="basic|roofline|detailed|full", help="Read hardware counters."
+        ),
+    ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="More counters, by Nsight Compute's names."),
+    ] = None,
+    replay_mode: Annotated[
+        str, typer.Option(metavar="auto|spread|kernel", help="Whether a launch may be repeated.")
+    ] = "auto",
+    exclude_kernel: Annotated[
+        list[str] | None, typer.Option(metavar="RE", help="Read no counters for these kernels.")
+    ] = None,
+    counter_budget: Annotated[
+        str | None,
+        typer.Option(metavar="SECONDS", help="The time that a rank may spend on counters."),
+    ] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Make launches synchronous, so that the rows line up.")
+    ] = False,
     traced_ranks: Annotated[
         str | None,
         typer.Option("--ranks", metavar="0,4-7", help="Trace only these; the rest keep totals."),
@@ -81,12 +105,14 @@ def _recording(
         application_only=values.parse_choice(target_processes, "--target-processes", _TARGETS),
         no_gpu=no_gpu,
     )
-    if no_gpu and (filters.given or limits.capture_range):
+    counters = parse_counters(metric_set, metrics, replay_mode, exclude_kernel, counter_budget)
+    if no_gpu and (filters.given or counters.given or limits.capture_range):
         raise UsageError(
-            "Kernel filters and --capture-range need GPU tracing: leave them out, or --no-gpu."
+            "Counters, kernel filters and --capture-range need GPU tracing: leave them out, "
+            "or --no-gpu."
         )
     buffer_bytes = values.parse_size(buffer_size, "--buffer-size", least="64K", most="4G")
-    return Recording(buffer_bytes, values.parse_gpu_bind(gpu_bind), filters, limits)
+    return Recording(buffer_bytes, values.parse_gpu_bind(gpu_bind), filters, limits, counters, sync)
 
 
 _SHARED = inspect.signature(_recording).parameters

@@ -5,24 +5,24 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from mpiprof.launcher.counter_settings import counter_variables
 from mpiprof.launcher.installation import Installation
 from mpiprof.launcher.plan import Plan
 from mpiprof.launcher.program import Program
 from mpiprof.protocol import layout
 from mpiprof.rank_agent.settings import AgentSettings
-from mpiprof.store.manifest import Limits
+from mpiprof.store.manifest import Recording
 
 # Launchers drop an empty word and split the line at a colon, and Open MPI takes its own options
 # from anywhere in it.
 _LAUNCHERS_OWN = re.compile(r"|:|--?(\w*mca|am|tune|app|help|h|version|V)|--")
+_SYNCHRONOUS = ("CUDA_LAUNCH_BLOCKING", "NVCOMPILER_ACC_SYNCHRONOUS", "PGI_ACC_SYNCHRONOUS")
 
 
 @dataclass(frozen=True)
 class RankSettings:
     agent: AgentSettings
-    limits: Limits
-    buffer_bytes: int
-    gpu_bind: str | None
+    recording: Recording
     epilogue: list[str] = field(default_factory=list)
 
 
@@ -37,16 +37,19 @@ def command_line(plan: Plan, installation: Installation, settings: RankSettings)
 
 
 def _keeper(program: Program, installation: Installation, settings: RankSettings) -> list[str]:
+    recording = settings.recording
     # Each is always given, so that a run inside another's rank inherits none.
     variables = {
-        layout.BUFFER_BYTES_VARIABLE: settings.buffer_bytes,
+        layout.BUFFER_BYTES_VARIABLE: recording.buffer_bytes,
         layout.CUPTI_PATH_VARIABLE: os.pathsep.join(map(str, installation.cupti_folders)),
-        layout.DELAY_VARIABLE: settings.limits.delay_ns,
-        layout.DURATION_VARIABLE: settings.limits.duration_ns,
-        layout.CAPTURE_RANGE_VARIABLE: int(settings.limits.capture_range),
-        layout.ONLY_PROCESS_VARIABLE: int(settings.limits.application_only),
+        layout.DELAY_VARIABLE: recording.limits.delay_ns,
+        layout.DURATION_VARIABLE: recording.limits.duration_ns,
+        layout.CAPTURE_RANGE_VARIABLE: int(recording.limits.capture_range),
+        layout.ONLY_PROCESS_VARIABLE: int(recording.limits.application_only),
         layout.NO_GPU_VARIABLE: int(not settings.agent.traces_gpu),
         layout.PREFIX_VARIABLE: program.variable_prefix,
+        **counter_variables(recording.counters, recording.filters),
+        **dict.fromkeys(_SYNCHRONOUS if recording.sync else (), 1),
     }
     return [
         str(installation.keeper),
@@ -54,7 +57,7 @@ def _keeper(program: Program, installation: Installation, settings: RankSettings
         str(installation.library),
         *(f"{name}={value}" for name, value in variables.items()),
         "--gpu-chooser",
-        *([*installation.helper("choose-gpu"), settings.gpu_bind] if settings.gpu_bind else []),
+        *([*installation.helper("choose-gpu"), recording.gpu_bind] if recording.gpu_bind else []),
         "--agent",
         *installation.helper("agent"),
         *settings.agent.as_arguments(),

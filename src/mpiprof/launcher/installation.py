@@ -49,7 +49,7 @@ def find_installation(*, binds_gpus: bool = False) -> Installation:
         python=Path(sys.executable),
         agent_script=packages["mpiprof"] / "rank_agent" / "start.py",
         agent_import_path=list(dict.fromkeys(roots)),
-        cupti_folders=_cupti_folders(),
+        cupti_folders=cupti_folders(),
     )
 
 
@@ -60,7 +60,7 @@ def _package_folder(name: str) -> Path:
     return Path(spec.origin).parent
 
 
-def _cupti_folders() -> list[Path]:
+def cupti_folders() -> list[Path]:
     toolkits = [Path(os.environ[name]) for name in _TOOLKIT_VARIABLES if os.environ.get(name)]
     if hpc_sdk := os.environ.get("NVHPC_ROOT"):  # It holds a toolkit for each CUDA version.
         toolkits += sorted(Path(hpc_sdk, "cuda").glob("[0-9]*"), reverse=True)

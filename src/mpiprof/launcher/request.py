@@ -44,6 +44,8 @@ def new_manifest(
         other_injection=injection if is_another_tool and not recording.limits.no_gpu else None,
         filters=recording.filters,
         limits=recording.limits,
+        counters=recording.counters,
+        sync=recording.sync,
     )
 
 
@@ -57,4 +59,4 @@ def rank_settings(
         traced_ranks=limits.ranks or "",
         most_trace_bytes=limits.max_bytes or 0,
     )
-    return RankSettings(agent, limits, recording.buffer_bytes, recording.gpu_bind, epilogue)
+    return RankSettings(agent, recording, epilogue)

@@ -19,17 +19,28 @@ CAPTURE_RANGE_VARIABLE = "MPIPROF_CAPTURE_RANGE"
 ONLY_PROCESS_VARIABLE = "MPIPROF_ONLY_PROCESS"
 NO_GPU_VARIABLE = "MPIPROF_NO_GPU"
 CUPTI_PATH_VARIABLE = "MPIPROF_CUPTI_PATH"
+METRICS_VARIABLE = "MPIPROF_METRICS"
+REPLAY_VARIABLE = "MPIPROF_REPLAY"
+BUDGET_VARIABLE = "MPIPROF_BUDGET_NS"
+KERNEL_VARIABLE = "MPIPROF_KERNEL"
+NAME_FORMS_VARIABLE = "MPIPROF_NAME_FORMS"
+EXCLUDE_VARIABLE = "MPIPROF_EXCLUDE"
+RANGES_VARIABLE = "MPIPROF_RANGES"
+SKIP_VARIABLE = "MPIPROF_SKIP"
+COUNT_VARIABLE = "MPIPROF_COUNT"
 PREFIX_VARIABLE = "MPIPROF_VARIABLE_PREFIX"
 
 DIRECTORY_PARENTS = ("/dev/shm", "/tmp")
 SEGMENT_PREFIX = "process-"
 SKIPPED_PREFIX = "skipped-"
 KEEPER_FILE = "keeper"
+NOTICE_FILE = "notice"
 BINDING_FILE = "binding"
 SOCKET_OWNER = "socket"  # In the place of a run's id, in the name of an aggregator's directory.
 
 AGENT_ASKS_FOR_EPILOGUE = 10  # An exit status.
 
+REPLAY_MODES = ("auto", "spread", "kernel")
 BLOCK_FREE, BLOCK_FILLING, BLOCK_FULL = range(3)
 
 
@@ -47,6 +58,8 @@ class SegmentHeader(Structure):
         ("abort_requested", c_uint32),
         ("abort_shipped", c_uint32),
         ("blocks_returned", c_uint32),
+        ("counters_cell", c_uint32),
+        ("padding", c_uint32),
     )
 
 

@@ -1,9 +1,10 @@
 """Cells and events, whose fields native/ring/records.h explains."""
 
-from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
+from ctypes import Structure, c_double, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
 
 NONE = -(2**31)
 UNTIMED = -1
+MEASURED = -2
 
 # The native enumerations, by value. None stands for "does not apply" or "not known".
 MPI_STATES = (None, "recorded", "unrecognised")
@@ -11,6 +12,12 @@ CUDA_STATES = ("unavailable", "conflict", "tracing", "flushed")
 ACTIONS = (None, "send", "receive", "collective", "probe")
 STAGES = ("whole", "started", "completed", "cancelled")
 MEMORIES = (None, "pageable", "pinned", "device", "managed")
+DENIALS = (None, "permission", "busy", "mps", "old_cupti", "error")
+OBSTACLES = (
+    *("not_selected", "not_hot", "too_few_launches", "budget", "no_turn", "capture"),
+    *("peer_work_in_flight", "disturbed", "excluded", "waits_for_peers", "cooperative"),
+)
+REGION_PURPOSES = ("compute", "data", "wait")
 
 
 class ProcessCell(Structure):
@@ -121,6 +128,7 @@ class KernelCell(Structure):
         ("untimed", c_uint64),
         ("total_ns", c_int64),
         ("mangled", c_uint32),
+        ("measured", c_uint32),
     )
 
 
@@ -167,6 +175,70 @@ class OpenRangeCell(Structure):
         ("domain", c_uint32),
         ("depth", c_uint32),
         ("thread_cell", c_uint32),
+    )
+
+
+class CountersCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("denial", c_uint32),
+        ("spent_ns", c_int64),
+        ("alarm_ns", c_int64),
+        ("awaited", c_uint32),
+        ("detail", c_uint32),
+        ("trace_lost", c_uint32),
+    )
+
+
+class CandidateCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("device", c_uint32),
+        ("mangled", c_uint32),
+        ("obstacle", c_uint32),
+    )
+
+
+class SampleCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("candidate", c_uint32),
+        ("start_ns", c_int64),
+        ("end_ns", c_int64),
+        ("usual_ns", c_int64),
+        ("chip", c_uint32),
+        ("grid_x", c_uint32),
+        ("grid_y", c_uint32),
+        ("grid_z", c_uint32),
+        ("block_x", c_uint16),
+        ("block_y", c_uint16),
+        ("block_z", c_uint16),
+        ("passes", c_uint16),
+        ("passes_done", c_uint16),
+        ("replayed", c_uint16),
+    )
+
+
+class ValueCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("sample", c_uint32),
+        ("value", c_double),
+        ("metric", c_uint32),
+    )
+
+
+class RegionCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("purpose", c_uint32),
+        ("count", c_uint64),
+        ("async_count", c_uint64),
+        ("total_ns", c_int64),
+        ("file", c_uint32),
+        ("function", c_uint32),
+        ("kernel", c_uint32),
+        ("line", c_uint32),
     )
 
 
@@ -258,6 +330,24 @@ class RangeEvent(Structure):
     )
 
 
+class PassEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("correlation", c_uint32),
+        ("thread", c_int32),
+    )
+
+
+class RegionEvent(Structure):
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("duration_ns", c_int64),
+        ("total", c_uint32),
+        ("thread", c_int32),
+    )
+
+
 CELLS: dict[int, type[Structure]] = {
     1: ProcessCell,
     2: ThreadCell,
@@ -271,6 +361,11 @@ CELLS: dict[int, type[Structure]] = {
     10: CudaCallCell,
     11: RangeCell,
     12: OpenRangeCell,
+    13: CountersCell,
+    14: CandidateCell,
+    15: SampleCell,
+    16: ValueCell,
+    17: RegionCell,
 }
 
 EVENTS: dict[int, type[Structure]] = {
@@ -281,4 +376,6 @@ EVENTS: dict[int, type[Structure]] = {
     5: CopyEvent,
     6: CudaCallEvent,
     7: RangeEvent,
+    8: PassEvent,
+    9: RegionEvent,
 }

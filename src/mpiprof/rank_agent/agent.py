@@ -12,6 +12,7 @@ from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.collector import Collector
 from mpiprof.rank_agent.identity import identify, local_rank, rank_and_size
 from mpiprof.rank_agent.link import Link
+from mpiprof.rank_agent.notices import Notices
 from mpiprof.rank_agent.salvage import clearing_leftovers
 from mpiprof.rank_agent.sender import Sender
 from mpiprof.rank_agent.settings import AgentSettings
@@ -44,7 +45,7 @@ def serve(settings: AgentSettings) -> int:
         watcher.start()
         with contextlib.suppress(OSError):  # The keeper may have given up on us, and ended.
             os.write(sys.stdin.fileno(), b"!")  # It starts the application now.
-        _follow(collector, sender)
+        _follow(collector, sender, Notices(directory, settings.incoming, rank))
         watcher.stop()
 
         collector.look_for_processes()
@@ -67,13 +68,14 @@ def serve(settings: AgentSettings) -> int:
     return 0
 
 
-def _follow(collector: Collector, sender: Sender) -> None:
+def _follow(collector: Collector, sender: Sender, notices: Notices) -> None:
     send_at = 0.0
     pause = 0.0
     chunks_dropped = 0
     while not select.select([sys.stdin], [], [], pause)[0]:
         collector.look_for_processes()
         segments = collector.segments.values()
+        notices.look_at(segments)
         aborting = [segment for segment in segments if segment.is_aborting()]
         busy = any(segment.is_filling_up() for segment in segments)
         if aborting or busy or time.monotonic() >= send_at:

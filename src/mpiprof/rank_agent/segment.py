@@ -11,7 +11,7 @@ from itertools import groupby, islice
 from mpiprof.protocol import layout
 from mpiprof.protocol.chunks import ProcessUpdate
 from mpiprof.protocol.layout import BlockHeader, SegmentHeader
-from mpiprof.protocol.records import EVENTS
+from mpiprof.protocol.records import EVENTS, CountersCell
 
 _COMPARED_BYTES = 16 * layout.CELL_BYTES
 _BLOCKS_A_BATCH = 8  # Few enough to stay in the cache while it is split into planes.
@@ -68,6 +68,16 @@ class Segment:
 
     def release_abort(self) -> None:
         self._header.abort_shipped = 1
+
+    def counters(self) -> CountersCell | None:
+        if not (cell := self._header.counters_cell):
+            return None
+        offset = layout.CELLS_OFFSET + cell * layout.CELL_BYTES
+        return CountersCell.from_buffer_copy(self._memory, offset)
+
+    def text(self, string: int) -> str:
+        length = int.from_bytes(self._read(layout.STRINGS_OFFSET, string, string + 4), "little")
+        return self._read(layout.STRINGS_OFFSET + string + 4, 0, length).decode(errors="replace")
 
     def is_filling_up(self) -> bool:
         states = bytes(self._blocks)[:: ctypes.sizeof(BlockHeader)]

@@ -59,6 +59,21 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Counters:
+    """Which hardware counters are read, and how."""
+
+    set: str | None = None
+    metrics: list[str] = field(default_factory=list)
+    replay_mode: str = "auto"
+    exclude_kernel: list[str] = field(default_factory=list)
+    budget_ns: int = 0
+
+    @property
+    def given(self) -> bool:
+        return bool(self.set or self.metrics)
+
+
+@dataclass(frozen=True)
 class Recording:
     """What to record of each rank."""
 
@@ -66,6 +81,8 @@ class Recording:
     gpu_bind: str | None
     filters: Filters
     limits: Limits
+    counters: Counters
+    sync: bool
 
 
 @dataclass(frozen=True)
@@ -89,6 +106,8 @@ class Manifest:
     other_injection: str | None = None
     filters: Filters = field(default_factory=Filters)
     limits: Limits = field(default_factory=Limits)
+    counters: Counters = field(default_factory=Counters)
+    sync: bool = False
     launcher_status: int | None = None
     interrupt_signal: int | None = None
     interrupt_ns: int | None = None

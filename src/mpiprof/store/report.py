@@ -1,5 +1,6 @@
 """An open report: its manifest, and its tables under the SQL schema `stored`."""
 
+import secrets
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -32,6 +33,13 @@ class Report:
     def values(self, query: str, *parameters: object) -> list[Any]:
         """Give the first column."""
         return [row[0] for row in self.connection.execute(query, parameters).fetchall()]
+
+    def redefine(self, table: str, query: str) -> None:
+        """Change what a stored table shows from now on. In `query`, {} is what it showed so far."""
+        earlier = f"{table}_{secrets.token_hex(4)}"
+        self.connection.execute(f"ALTER VIEW stored.{table} RENAME TO {earlier}")
+        query = query.replace("{}", f"stored.{earlier}")
+        self.connection.execute(f"CREATE VIEW stored.{table} AS {query}")
 
 
 def checksums_of(tables: Path) -> dict[str, int]:

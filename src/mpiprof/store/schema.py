@@ -7,6 +7,8 @@ _SPAN = {"start_ns": LONG, "duration_ns": LONG}
 _SITE = {"function": TEXT, "site": INT}
 _ENVELOPE = {"communicator": LONG, "peer": INT, "tag": INT}
 _GPU_WORK = {**_PROCESS, **_SPAN, "device": INT, "stream": LONG, "correlation": LONG}
+_SHAPE = {f"{part}_{axis}": INT for part in ("grid", "block") for axis in "xyz"}
+_KERNEL = {**_PROCESS, "device": INT, "kernel": LONG}
 _RANGE = {"name": TEXT, "domain": TEXT}
 
 TABLES: dict[str, dict[str, str]] = {
@@ -60,6 +62,9 @@ TABLES: dict[str, dict[str, str]] = {
         "cupti_library": TEXT,
         "gpu_records_dropped": LONG,
         "first_capture_ns": LONG,
+        "counters_denial": TEXT,
+        "counters_error": TEXT,
+        "counters_ns": LONG,
     },
     "devices": {
         **_PROCESS,
@@ -92,11 +97,10 @@ TABLES: dict[str, dict[str, str]] = {
     },
     "peer_totals": {**_PROCESS, "peer": INT, "messages": LONG, "bytes": LONG},
     "kernel_totals": {
-        **_PROCESS,
-        "device": INT,
-        "kernel": LONG,
+        **_KERNEL,
         "launches": LONG,
         "untimed": LONG,
+        "measured": LONG,
         "total_ns": LONG,
     },
     "copy_totals": {
@@ -110,7 +114,36 @@ TABLES: dict[str, dict[str, str]] = {
     },
     "cuda_call_totals": {**_PROCESS, "function": TEXT, "calls": LONG, "total_ns": LONG},
     "nvtx_totals": {**_PROCESS, **_RANGE, "count": LONG, "total_ns": LONG, "mpi_ns": LONG},
+    "openacc_totals": {
+        **_PROCESS,
+        "region": INT,
+        "kind": TEXT,
+        "file": TEXT,
+        "line": INT,
+        "function": TEXT,
+        "first_kernel": TEXT,
+        "calls": LONG,
+        "async_calls": LONG,
+        "total_ns": LONG,
+    },
+    # Hardware counters, as CUPTI evaluated them
+    "counter_candidates": {**_KERNEL, "obstacle": TEXT},
+    "counter_samples": {
+        **_KERNEL,
+        "sample": INT,
+        "chip": TEXT,
+        "start_ns": LONG,
+        "end_ns": LONG,
+        "usual_ns": LONG,
+        **_SHAPE,
+        "passes": INT,
+        "passes_done": INT,
+        "replayed": FLAG,
+    },
+    "counter_values": {**_PROCESS, "sample": INT, "metric": TEXT, "value": "DOUBLE"},
     # The trace
+    "counter_passes": {**_PROCESS, "thread": INT, **_SPAN, "correlation": LONG},
+    "openacc_regions": {**_PROCESS, "thread": INT, **_SPAN, "region": INT},
     "mpi_events": {
         **_PROCESS,
         "thread": INT,
@@ -137,12 +170,8 @@ TABLES: dict[str, dict[str, str]] = {
         **_GPU_WORK,
         "kernel": LONG,
         "graph": LONG,
-        "grid_x": INT,
-        "grid_y": INT,
-        "grid_z": INT,
-        "block_x": INT,
-        "block_y": INT,
-        "block_z": INT,
+        "measured": FLAG,
+        **_SHAPE,
         "registers": INT,
         "static_shared_bytes": INT,
         "dynamic_shared_bytes": INT,

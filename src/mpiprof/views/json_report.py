@@ -8,7 +8,7 @@ from mpiprof.analysis.sql_views import JSON_TABLES
 from mpiprof.analysis.summary import Analysis
 from mpiprof.store.manifest import FORMAT_VERSION
 
-_NOT_COLLECTED = ("waits", "openacc")
+_NOT_COLLECTED = ("waits",)
 
 
 def write_json(analysis: Analysis, output: IO[str]) -> None:

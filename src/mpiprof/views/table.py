@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from mpiprof.views import units
 
 # The label stands for a kernel's other names, which can be thousands of characters long.
-_LEFT_TO_JSON = ("demangled", "mangled", "routine", "module", "flops")
+_LEFT_TO_JSON = ("demangled", "mangled", "routine", "module")
 
 
 def print_table(rows: list[dict[str, Any]], output: IO[str]) -> None:
@@ -15,7 +15,7 @@ def print_table(rows: list[dict[str, Any]], output: IO[str]) -> None:
     columns = [
         column
         for column in (rows[0] if rows else ())
-        if column not in _LEFT_TO_JSON and any(row[column] not in (None, []) for row in rows)
+        if column not in _LEFT_TO_JSON and any(_cell(column, row[column]) != "-" for row in rows)
     ]
     lines = [[column.replace("_ns", "_time") for column in columns] or ["(no rows)"]]
     lines += [[_cell(column, row[column]) for column in columns] for row in rows]
@@ -33,5 +33,14 @@ def _cell(column: str, value: Any) -> str:
     if isinstance(value, list):
         return ",".join(_cell(column, item) for item in value)
     if isinstance(value, dict):
-        return " ".join(_cell(name, item) for name, item in value.items() if item is not None)
+        return (
+            " ".join(
+                f"{name}=" * (column == "flops") + _cell(name, item)
+                for name, item in value.items()
+                if item is not None
+            )
+            or "-"
+        )
+    if isinstance(value, float) and not column.endswith("_ns"):
+        return units.number(value)
     return units.duration(value) if column.endswith("_ns") else units.printable(str(value))

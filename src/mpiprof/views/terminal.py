@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mpiprof.analysis.findings import Finding
 from mpiprof.analysis.summary import Spread, Summary
-from mpiprof.analysis.wording import counted
+from mpiprof.analysis.wording import brief, counted
 from mpiprof.views import units
 
 _SCREEN_LINES = 24
@@ -18,6 +18,7 @@ _NARROWEST, _WIDEST = 76, 110
 _FEWEST_ROWS = 2
 _NARROWEST_NAME = 14
 _TIME_COLUMNS = {"share": 7, "min": 9, "mean": 9, "max": 9, "at rank": 8}  # With their widths.
+_COUNTER_COLUMNS = {"sm_percent": 7, "memory_percent": 10, "intensity": 8, "roof_percent": 8}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
 _TIME_ROWS = {"mpi": "in MPI", "gpu": "on the GPU", "other": "elsewhere"}
 
@@ -47,6 +48,8 @@ def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
         parts += _findings(summary.findings, in_full)
         if summary.time:
             parts += [Text(), *_tables(summary, rows, width)]
+        if summary.speed_of_light:
+            parts += _speed_of_light(summary, rows, width)
         yield parts
 
 
@@ -116,6 +119,30 @@ def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
             texts = map(Text, [_end_of(name, name_width), *cells])
             table.add_row(*texts, style="" if index else "bold")
         yield table
+
+
+def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Text]:
+    kernels = summary.speed_of_light[:most_rows]
+    title = f"Speed of light ({units.percent(summary.run.counters_coverage or 0)} measured)"
+    longest = max(len(title), *(1 + cell_len(kernel["label"]) for kernel in kernels))
+    name_width = min(longest, width - 45)
+
+    def line(name: str, rest: str, style: str = "") -> Text:
+        text = set_cell_size(_end_of(name, name_width), name_width) + rest
+        return Text(text, style, no_wrap=True, overflow="ellipsis")
+
+    yield line(title, f"{'SM %':>7}{'Memory %':>10}{'FLOP/B':>8}{'roof %':>8}  bound", "bold")
+    for kernel in kernels:
+        numbers = "".join(
+            f"{units.number(kernel[column]):>{cell}}" for column, cell in _COUNTER_COLUMNS.items()
+        )
+        shared = "*" if kernel["counters_shared"] else ""
+        rest = f"{numbers}  {kernel['bound']}{shared}" if kernel["bound"] else None
+        yield line(f" {units.printable(kernel['label'])}", rest or f"   {kernel['counters_note']}")
+    if any(kernel["counters_shared"] for kernel in kernels):
+        yield Text(" * Other ranks shared the GPU, and so its L2 and DRAM.")
+    if hottest := next((kernel for kernel in kernels if kernel["advice"]), None):
+        yield Text(f" {units.printable(brief(hottest['label'], 30))}: {hottest['advice']}")
 
 
 def _number_widths(rows: list[list[str]]) -> list[int]:

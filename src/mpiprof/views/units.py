@@ -27,6 +27,14 @@ def count(number: int) -> str:
     )
 
 
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return (
+        f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
+    )
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.1f}%"
 

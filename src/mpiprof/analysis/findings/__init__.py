@@ -2,7 +2,16 @@
 
 from typing import get_args
 
-from mpiprof.analysis.findings import filters, gpu, limits, lost, missed, placement
+from mpiprof.analysis.findings import (
+    counters,
+    filters,
+    gpu,
+    launches,
+    limits,
+    lost,
+    missed,
+    placement,
+)
 from mpiprof.analysis.findings.finding import Finding, Severity
 from mpiprof.analysis.outcome import Outcome
 from mpiprof.analysis.selection.parsed import Selection
@@ -16,9 +25,13 @@ def find_all(report: Report, outcome: Outcome, selection: Selection) -> list[Fin
     found = [
         *lost.find(report, outcome),
         *missed.find(report, outcome),
-        *gpu.find(report, outcome, filtered=selection.filters.given),
+        *gpu.find(
+            report, outcome, filtered=selection.filters.given or report.manifest.counters.given
+        ),
+        *counters.find(report),
         *filters.find(report, selection),
         *limits.find(report),
         *placement.find(report),
+        *launches.find(report),
     ]
     return sorted(found, key=lambda finding: get_args(Severity).index(finding.severity))

@@ -118,6 +118,12 @@ def _lost_records(report: Report) -> Iterator[Finding]:
     if not report.running and (died := report.values(unflushed)):
         ranks.update(died)
         causes.append(f"{name_ranks(died)} ended before CUPTI had handed over its last records")
+    for row in report.rows(
+        """SELECT list(rank) AS ranks, min(cuda_error) AS error FROM stored.processes
+        WHERE cuda_state IN ('tracing', 'flushed') AND cuda_error IS NOT NULL HAVING count(*) > 0"""
+    ):
+        ranks.update(row["ranks"])
+        causes.append(row["error"])
     for query, cause in (
         ("SELECT rank, gpu_records_dropped AS lost FROM stored.processes", "CUPTI dropped {}"),
         (

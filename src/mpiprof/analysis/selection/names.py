@@ -28,6 +28,11 @@ class NameTest:
         except PatternError as error:
             raise UsageError(f"The regular expression '{text}' cannot be used: {error}.") from None
 
+    @classmethod
+    def parse_regex(cls, given: str, option: str) -> "NameTest":
+        """For an option that takes a regular expression, with or without the prefix."""
+        return cls.parse(REGEX_PREFIX + given.removeprefix(REGEX_PREFIX), option)
+
     def sql(self, column: str) -> str:
         if self.pattern is None:
             return f"{column} = {quoted(self.text)}"

@@ -1,0 +1,23 @@
+// Hardware counters, as the rest of the library sees them.
+#pragma once
+
+#include <cupti.h>
+
+#include "counters/ledger.h"
+#include "ring/segment.h"
+
+namespace mpiprof::counters {
+
+// Does nothing unless metrics were asked for.
+void start(Segment& segment, CUpti_SubscriberHandle subscriber);
+bool is_on();
+
+void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
+void on_context_end(CUcontext context);
+
+// Launches during a pass are counted from their callbacks, whatever CUPTI then records of them.
+bool was_counted(uint32_t correlation);
+// Whether a thread was in a pass, or in our own wait ahead of one, at that time.
+bool was_in_our_hands(int32_t thread, int64_t time_ns);
+
+}  // namespace mpiprof::counters

@@ -1,0 +1,87 @@
+"""Why kernels lack hardware counters."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.wording import brief, name_ranks
+from mpiprof.protocol.denials import explain_denial
+from mpiprof.store.report import Report
+
+_NAMED = 3
+
+# With no filter, a kernel is due if it holds 1% of its rank's kernel time.
+_GAPS = """
+WITH launched AS (
+    SELECT rank, kernel, sum(total_ns) AS total_ns,
+        sum(total_ns) >= 0.01 * sum(sum(total_ns)) OVER (PARTITION BY rank) AS is_hot
+    FROM stored.kernel_totals GROUP BY rank, kernel
+), gaps AS (
+    SELECT *, if($1, obstacle IS DISTINCT FROM 'not_selected' AND selected > 0, is_hot) AS is_due
+    FROM counter_gaps JOIN launched USING (rank, kernel) JOIN selection USING (rank, kernel)
+    WHERE counters_note IS NOT NULL AND denial IS NULL
+)
+SELECT any_value(label) AS label, list(rank) AS ranks, bool_or(is_due AND NOT by_design) AS is_fault,
+    arg_max(counters_note, (is_due AND NOT by_design, total_ns)) AS note
+FROM gaps JOIN stored.kernel_names USING (kernel)
+WHERE is_due OR (by_design AND NOT $1 AND obstacle IS DISTINCT FROM 'not_selected')
+GROUP BY kernel ORDER BY is_fault DESC, sum(total_ns) DESC, label
+"""
+
+
+def find(report: Report) -> Iterator[Finding]:
+    if report.manifest.counters.given:
+        yield from _denials(report)
+        if not report.running:
+            yield from _gaps(report)
+
+
+def _denials(report: Report) -> Iterator[Finding]:
+    rows = report.rows(
+        """SELECT counters_denial, min(counters_error) AS error, list(DISTINCT rank) AS ranks
+        FROM stored.processes WHERE counters_denial IS NOT NULL
+        GROUP BY counters_denial ORDER BY count(*) DESC, counters_denial"""
+    )
+    messages, fixes = [], []
+    for row in rows:
+        cause, fix = explain_denial(row["counters_denial"], row["error"])
+        messages.append(f"Counters could not be read on {name_ranks(row['ranks'])}: {cause}.")
+        fixes.append(fix)
+    if rows:
+        yield Finding(
+            "counters_denied", "warning", _ranks(rows), " ".join(messages), " ".join(fixes)
+        )
+
+
+def _gaps(report: Report) -> Iterator[Finding]:
+    gaps = report.rows(_GAPS, report.manifest.filters.given)
+    faults = [gap for gap in gaps if gap["is_fault"]]
+    sentences = [f"{brief(gap['label'], 40)}: {gap['note']}." for gap in gaps[:_NAMED]]
+    if len(gaps) > _NAMED:
+        sentences.append(f"`--table kernels` has {len(gaps) - _NAMED:,} more.")
+    if sentences:
+        sentences.insert(0, "Some kernels lack counters.")
+    if absent := _absent_metrics(report):
+        sentences.append(f"The GPU has no metric {', '.join(absent[:_NAMED])}.")
+    if sentences:
+        yield Finding(
+            "counters_incomplete",
+            "warning" if faults or absent else "info",
+            _ranks(faults or gaps),
+            " ".join(sentences),
+            "Select a kernel with -k, and add --replay-mode kernel if its launches are few or "
+            "differ; --counter-budget gives more time."
+            if faults
+            else "`mpiprof metrics --chip NAME --all` lists what a chip has."
+            if absent
+            else "Their counts and times are in the report.",
+        )
+
+
+def _absent_metrics(report: Report) -> list[str]:
+    had = set(report.values("SELECT DISTINCT metric FROM stored.counter_values"))
+    return [metric for metric in report.manifest.counters.metrics if had and metric not in had]
+
+
+def _ranks(rows: list[dict[str, Any]]) -> list[int]:
+    return sorted({rank for row in rows for rank in row["ranks"]})

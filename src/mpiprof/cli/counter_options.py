@@ -1,0 +1,47 @@
+"""Checking the options for hardware counters, before the job is launched."""
+
+import difflib
+
+from mpiprof.analysis.selection.names import NameTest
+from mpiprof.cli import values
+from mpiprof.counters.sets import SETS
+from mpiprof.errors import UsageError
+from mpiprof.protocol.layout import REPLAY_MODES
+from mpiprof.store.manifest import Counters
+
+
+def parse_counters(
+    metric_set: str | None,
+    metrics: list[str] | None,
+    replay_mode: str,
+    excluded: list[str] | None,
+    budget: str | None,
+) -> Counters:
+    if metric_set is not None and metric_set not in SETS:
+        nearest = difflib.get_close_matches(metric_set.lower(), SETS, n=1) or list(SETS)
+        raise UsageError(f"There is no set '{metric_set}': use --set {' or '.join(nearest)}.")
+    values.parse_choice(replay_mode, "--replay-mode", dict.fromkeys(REPLAY_MODES, True))
+    for pattern in excluded or []:
+        NameTest.parse_regex(pattern, "--exclude-kernel")
+    budget_ns = values.parse_seconds(budget, "--counter-budget")
+    if budget is not None and not budget_ns:
+        raise UsageError("--counter-budget 0 leaves no time: give more, or leave out --set.")
+    counters = Counters(metric_set, _expanded(metrics), replay_mode, excluded or [], budget_ns)
+    if not counters.given and counters != Counters():
+        raise UsageError(
+            "--replay-mode, --exclude-kernel and --counter-budget are about counters: add --set "
+            "or --metrics."
+        )
+    return counters
+
+
+def _expanded(lists: list[str] | None) -> list[str]:
+    if not lists:
+        return []
+    from mpiprof.counters.catalogue import expand_metrics
+    from mpiprof.launcher.installation import cupti_folders
+
+    words = [word.strip() for text in lists for word in text.split(",") if word.strip()]
+    if not words:
+        raise UsageError("--metrics is empty: name one, such as dram__bytes.sum.")
+    return expand_metrics(cupti_folders(), words)

@@ -1,0 +1,56 @@
+"""What the user must hear while the job runs. The keeper prints it: the agent has no output."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterable
+
+from mpiprof.protocol import layout, records
+from mpiprof.protocol.denials import explain_denial
+from mpiprof.rank_agent.segment import Segment
+
+
+class Notices:
+    def __init__(self, directory: str, incoming: str, rank: int | None) -> None:
+        self._path = os.path.join(directory, layout.NOTICE_FILE)
+        self._incoming = incoming
+        self._rank = "a rank" if rank is None else f"rank {rank}"
+        self._keeper = os.getppid()
+        self._told: set[str] = set()
+
+    def look_at(self, segments: Iterable[Segment]) -> None:
+        for segment in segments:
+            if not (cell := segment.counters()):
+                continue
+            if denial := records.DENIALS[cell.denial]:
+                cause, fix = explain_denial(denial, segment.text(cell.detail))
+                self._tell(
+                    denial,
+                    f"counters_denied: No counters are read: {cause}. The job goes on. {fix}",
+                )
+            if 0 < cell.alarm_ns < time.monotonic_ns():
+                kernel = ascii(segment.text(cell.awaited)[:200])[1:-1]
+                self._tell(
+                    f"stall-{cell.awaited}",
+                    f"On {self._rank}, counters have waited far too long for the kernel {kernel}, "
+                    "which may itself be waiting for work that they hold up. If the job hangs, "
+                    f"run it again with --exclude-kernel {kernel}.",
+                )
+
+    def _tell(self, subject: str, sentence: str) -> None:
+        """Once for the job, however many ranks have the same to say."""
+        if subject in self._told or os.path.exists(self._path):
+            return
+        self._told.add(subject)
+        try:
+            os.mkdir(os.path.join(self._incoming, f"said-{subject}"))
+        except OSError as error:
+            if isinstance(error, FileExistsError):
+                return
+        with contextlib.suppress(OSError):
+            with open(f"{self._path}.new", "w", encoding="utf-8") as file:
+                file.write(f"mpiprof: {sentence}\n")
+            os.rename(file.name, self._path)
+            if os.getppid() == self._keeper:
+                os.kill(self._keeper, signal.SIGCHLD)
