@@ -63,6 +63,11 @@ struct Gpu {
 
   CUuuid uuid() const {
     CUuuid uuid{};
+    // Tests that run side by side must not take turns with each other.
+    if (const char* images = std::getenv("CUDA_DOUBLE_IMAGES")) {
+      const size_t hash = std::hash<std::string>()(images);
+      std::memcpy(uuid.bytes, &hash, sizeof hash);
+    }
     uuid.bytes[15] = index;
     return uuid;
   }

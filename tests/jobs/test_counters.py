@@ -235,14 +235,14 @@ def test_a_kernel_that_may_wait_is_never_measured(counted, step, name, reason):
 
 
 @pytest.mark.parametrize(
-    ("steps", "reason"),
+    ("work", "reason"),
     [
         ("nccl:1500 like_h100:30", "in flight"),
         ("graph:1 second:1 like_h100:30 graph:0", "being captured"),
     ],
 )
-def test_nothing_is_measured_while_a_wait_could_do_harm(counted, steps, reason):
-    axhelm = counted(f"start {steps} sync", *SELECTED).by("kernels", "mangled")[AXHELM]
+def test_nothing_is_measured_while_a_wait_could_do_harm(counted, work, reason):
+    axhelm = counted(f"start {work} sync", *SELECTED).by("kernels", "mangled")[AXHELM]
     assert (axhelm["measured"], reason in axhelm["counters_note"]) == (0, True)
 
 
@@ -270,9 +270,12 @@ def test_the_budget_is_kept(build, tmp_path):
         ({}, ("-DUP_TO_12_4",), "no range profiler", "12.6"),
     ],
 )
-def test_denied_counters_cost_the_job_nothing(on_doubles, build, variables, flags, cause, fix):
+def test_denied_counters_cost_the_job_nothing(
+    on_doubles, build, tmp_path, variables, flags, cause, fix
+):
     any_launcher()
-    variables = variables | {"LD_LIBRARY_PATH": str(build.libcupti(13, flags).parent)}
+    variables = variables | counter_images(tmp_path)
+    variables |= {"LD_LIBRARY_PATH": str(build.libcupti(13, flags).parent)}
     result = on_doubles("start like_h100:60 sync sleep:600", "-np", 2, *ROOFLINE, env=variables)
     at_once = [line for line in result.stderr.splitlines() if "mpiprof: counters_denied" in line]
     finding = result.finding("counters_denied")

@@ -181,7 +181,7 @@ SELECT rank, kernel, obstacle, denial,
          WHEN denial IS NOT NULL THEN 'counters were denied'
          WHEN obstacle IS NOT NULL THEN reason
          WHEN name = 'optixLaunch' THEN 'counters cannot reach an OptiX launch'
-         ELSE 'it runs only as a graph node, or inside the driver' END AS counters_note,
+         ELSE 'it runs as a graph node, or in the driver' END AS counters_note,
     sample IS NULL AND coalesce(reasons.by_design, true) AS by_design
 FROM launched LEFT JOIN best_samples USING (rank, kernel) LEFT JOIN reasons USING (obstacle)
     LEFT JOIN stored.kernel_names USING (kernel);

@@ -40,7 +40,7 @@ _INSTRUCTIONS = {
     "fp16": {"hadd": 2, "hmul": 2, "hfma": 4},
 }
 # On no chip do two of these count the same operation.
-_TENSOR_PATHS = """fp64 tf32_dst_fp32 bf16 bf16_dst_fp32 fp16 fp16_dst_fp16 fp16_dst_fp32
+_TENSOR_PATHS = """fp64 tf32_dst_fp32 bf16_dst_fp32 fp16 fp16_dst_fp16 fp16_dst_fp32
     fp16_bf16_tf32_dst_fp32 fp8 fp8_dst_fp16 fp8_dst_fp32 fp4_dst_fp32 fp4_fp6_dst_fp16
     fp4_fp6_dst_fp32 fp4_fp6_fp8_dst_fp16 fp4_fp6_fp8_dst_fp32"""
 # The counters that Nsight Compute's charts use, the bytes of one count, and the unit's clock.

@@ -129,7 +129,7 @@ def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Te
 
     def line(name: str, rest: str, style: str = "") -> Text:
         text = set_cell_size(_end_of(name, name_width), name_width) + rest
-        return Text(text, style, no_wrap=True, overflow="ellipsis")
+        return Text(text, style, no_wrap=True, overflow="crop")
 
     yield line(title, f"{'SM %':>7}{'Memory %':>10}{'FLOP/B':>8}{'roof %':>8}  bound", "bold")
     for kernel in kernels:

@@ -20,6 +20,8 @@ WITH launched AS (
     SELECT *, if($1, obstacle IS DISTINCT FROM 'not_selected' AND selected > 0, is_hot) AS is_due
     FROM counter_gaps JOIN launched USING (rank, kernel) JOIN selection USING (rank, kernel)
     WHERE counters_note IS NOT NULL AND denial IS NULL
+        -- A rank that never got its turn did not find out that it would have been denied too.
+        AND NOT (obstacle IS NOT DISTINCT FROM 'no_turn' AND (SELECT count(denial) FROM counter_gaps) > 0)
 )
 SELECT any_value(label) AS label, list(rank) AS ranks, bool_or(is_due AND NOT by_design) AS is_fault,
     arg_max(counters_note, (is_due AND NOT by_design, total_ns)) AS note
