@@ -42,7 +42,7 @@ void* keep_flushing(void*) {
     const int64_t due_ns = now_ns() + kPeriodNs;
     while (flushes_wanted == flushes_done && wait_for_change(due_ns)) continue;
     const uint64_t wanted = flushes_wanted;
-    const bool forced = std::exchange(must_force, false);
+    const bool forced = std::exchange(must_force, false) | Segment::get()->take_flush_request();
     last = ending;
     // A flush calls back into us, so no lock may be held across it.
     pthread_mutex_unlock(&mutex);

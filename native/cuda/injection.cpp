@@ -6,6 +6,7 @@
 #include "cuda/activity.h"
 #include "cuda/cupti_library.h"
 #include "cuda/flusher.h"
+#include "cuda/waiting.h"
 #include "ring/clock.h"
 
 namespace mpiprof::cuda {
@@ -60,7 +61,10 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
     return;
   }
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) counters::on_driver_call(id, call);
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+    note_waiting_call(id, call);
+    counters::on_driver_call(id, call);
+  }
   if (call.callbackSite != CUPTI_API_ENTER) return;
   if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
     flush_everything(now_ns() + kFlushDeadlineNs);  // cudaDeviceReset discards what is buffered.
@@ -96,6 +100,8 @@ bool start_tracing() {
   for (const auto& [domain, id] : kCallbacks) {
     if (!MPIPROF_TRY(error, cuptiEnableCallback, 1, subscriber, domain, id)) return false;
   }
+
+  watch_waiting_calls(subscriber);
 
   if (!start_flusher()) {
     error = segment->intern("no thread could be started to flush its buffers");

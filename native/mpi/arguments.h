@@ -1,14 +1,16 @@
 // Reading a wrapped function's arguments, in each of the bindings that it comes in.
 #pragma once
 
+#include <algorithm>
+
 #include "mpi/library.h"
 
 namespace mpiprof::mpi {
 
-enum class Binding {
-  kC,
-  kLargeCount,  // MPI_Send_c: counts are 64 bits wide.
-  kFortran,     // mpi_send_: everything by reference, handles are integers, indices start at 1.
+struct Binding {
+  bool is_fortran;       // Everything by reference, handles are integers, and indices start at 1.
+  bool is_large;         // MPI_Send_c: counts are 64 bits wide.
+  bool has_descriptors;  // mpi_send_f08ts_: a buffer is a descriptor, which begins with its address.
 };
 
 inline int integer_at(Word array, size_t index = 0) {
@@ -16,31 +18,39 @@ inline int integer_at(Word array, size_t index = 0) {
 }
 
 inline int integer(Binding binding, Word word) {
-  return binding == Binding::kFortran ? integer_at(word) : int(word);
+  return binding.is_fortran ? integer_at(word) : int(word);
 }
 
 inline int64_t count_of(Binding binding, Word word) {
-  return binding == Binding::kLargeCount ? int64_t(word) : integer(binding, word);
+  if (!binding.is_large) return integer(binding, word);
+  return binding.is_fortran ? *reinterpret_cast<const int64_t*>(word) : int64_t(word);
 }
 
 inline Handle handle_at(Binding binding, HandleKind kind, Word array, size_t index = 0) {
-  if (binding == Binding::kFortran) return from_fortran(kind, integer_at(array, index));
+  if (binding.is_fortran) return from_fortran(kind, integer_at(array, index));
+  if (kind == HandleKind::kFile) return *reinterpret_cast<const Handle*>(array);
   return library.handle_at(array, index);
 }
 
 inline Handle handle_of(Binding binding, HandleKind kind, Word word) {
-  return binding == Binding::kFortran ? handle_at(binding, kind, word) : library.handle(word);
+  if (binding.is_fortran) return handle_at(binding, kind, word);
+  return kind == HandleKind::kFile ? word : library.handle(word);  // A pointer in every family.
+}
+
+template <size_t kCount>
+bool is_among(const Word (&sentinels)[kCount], Word address) {
+  return address && std::count(sentinels, sentinels + kCount, address);
 }
 
 inline bool is_in_place(Binding binding, Word buffer) {
-  if (binding == Binding::kFortran) return buffer == fortran_sentinels().in_place;
-  return buffer == Word(library.in_place);
+  if (!binding.is_fortran) return buffer == Word(library.in_place);
+  if (binding.has_descriptors) buffer = *reinterpret_cast<const Word*>(buffer);
+  return is_among(fortran_sentinels().in_place, buffer);
 }
 
 inline bool is_ignored_status(Binding binding, Word status) {
-  if (binding != Binding::kFortran) return status == Word(library.status_ignore);
-  const FortranSentinels& sentinels = fortran_sentinels();
-  return status == sentinels.status_ignore || status == sentinels.statuses_ignore;
+  if (!binding.is_fortran) return status == Word(library.status_ignore);
+  return is_among(fortran_sentinels().ignored_statuses, status);
 }
 
 // An argument that is read only when needed: where MPI ignores one, it may hold anything.
@@ -51,7 +61,7 @@ struct Argument {
 
 struct Counts : Argument {
   int64_t operator[](size_t index) const {
-    if (binding != Binding::kLargeCount) return integer_at(word, index);
+    if (!binding.is_large) return integer_at(word, index);
     return reinterpret_cast<const int64_t*>(word)[index];
   }
 };

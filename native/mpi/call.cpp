@@ -1,6 +1,8 @@
 // Entering and leaving a call. What the call did is in operations.cpp.
 #include "mpi/call.h"
 
+#include <sys/stat.h>
+
 #include "mpi/tables.h"
 #include "ring/modules.h"
 
@@ -22,6 +24,8 @@ __attribute__((noinline)) SiteCell describe_site(Segment& segment, const char* f
   if (find_module(return_address, module)) {
     site.module = segment.intern(module.path);
     site.address -= module.load_bias;
+    struct stat file;
+    if (stat(module.path, &file) == 0) site.module_stamp = file.st_size + file.st_mtime;
   }
   return site;
 }
@@ -42,13 +46,15 @@ Call::Call(Binding binding, uint32_t function, const char* name, const void* ret
 Call::~Call() {
   if (!recorder_) return;
   if (needs_event_) emit({}, Stage::kWhole);
+  if (freed_) lock_tables(), freed_->release();
   unlock_tables();
   outer_call = 0;
 }
 
 void Call::lock_tables() {
-  locked_ = observe(tables.shared_by_threads);
-  if (locked_) tables.mutex.lock();
+  if (locked_ || !observe(tables.shared_by_threads)) return;
+  tables.mutex.lock();
+  locked_ = true;
 }
 
 void Call::unlock_tables() {
@@ -73,17 +79,27 @@ Word Call::statuses(Word statuses, int count) {
 }
 
 // Ahead of the call: once it returns, another thread may be given the same handle.
-void Call::frees_communicator(Word communicator) {
-  if (!communicator) return;
-  const Handle handle = handle_at(binding_, HandleKind::kCommunicator, communicator);
+void Call::frees(HandleKind kind, Word handle) {
+  if (!handle) return;
+  const Handle value = handle_at(binding_, kind, handle);
   lock_tables();
-  Communicator::freed(handle);
+  // Freeing a window or a file is a collective on it.
+  freed_ = kind == HandleKind::kCommunicator ? nullptr : Communicator::find(value);
+  if (freed_) freed_->retain();
+  Communicator::freed(value);
   unlock_tables();
 }
 
-void Call::begin() {
+// Threads that make collectives on their own communicators share no lock.
+Communicator* Call::find_communicator() {
+  if (tag_ != kNone) lock_tables();
+  if (Communicator* recalled = Communicator::recall(communicator_handle_)) return recalled;
   lock_tables();
-  if (taken_from_) taken_as_of_ = taken_from_->now();
+  return Communicator::find(communicator_handle_);
+}
+
+void Call::begin() {
+  if (taken_from_) lock_tables(), taken_as_of_ = taken_from_->now();
   show_as_open();
   unlock_tables();
   ThreadCell& thread = recorder_->thread();
@@ -94,8 +110,9 @@ void Call::begin() {
 // Leaves in shared memory whom the call waits for, in case it never returns.
 void Call::show_as_open() {
   Operation awaited;
+  awaited.communicator = freed_;
   if (communicator_handle_) {
-    awaited.communicator = Communicator::find(communicator_handle_);
+    awaited.communicator = find_communicator();
     awaited.peer = peer_;
     awaited.tag = tag_;
   }
@@ -125,15 +142,19 @@ bool Call::end(int result) {
     return needs_event_ = false;
   }
   recorder_->end_polls();
-  lock_tables();
-  if (!communicator_handle_) return result == kSuccess;
+  if (!communicator_handle_) {
+    lock_tables();
+    communicator_ = freed_;
+    return result == kSuccess;
+  }
 
-  communicator_ = Communicator::find(communicator_handle_);
+  communicator_ = find_communicator();
   if (result != kSuccess) {
     // A receive that failed may have used up a message. The gap in the numbers says so.
-    if (communicator_ && receives_) communicator_->next_receive();
+    if (communicator_ && receives_) communicator_->next_receive(), communicator_->lose_ordinals();
     return false;
   }
+  if (is_on_object_) return true;
   if (!communicator_) {
     learn_world();  // MPI may have been started through a binding that we do not wrap.
     communicator_ = Communicator::describe(*recorder_, communicator_handle_);
@@ -147,6 +168,7 @@ void Call::initialised() { learn_world(); }
 void Call::learn_world() {
   ProcessCell& process = recorder_->segment().process();
   if (process.world_size || !has_world()) return;
+  if (was_spawned()) return pass_on_from_now();
   const Communicator* world = Communicator::describe(*recorder_, library.comm_world.value);
   if (!world) return;
   process.world_rank = world->shape().place;

@@ -43,16 +43,17 @@ class Call {
 
   // ---- Before
   void on(Handle communicator) { communicator_handle_ = communicator; }
+  void on_window_or_file(Handle object) { communicator_handle_ = object, is_on_object_ = true; }
   void names_peer(int peer) { peer_ = peer; }
   void names_source(int source) { peer_ = source, receives_ = true; }
-  void names_tag(int tag) { tag_ = tag; }
+  void names_tag(int tag) { tag_ = tag == library.any_tag ? kAny : tag; }
   // The call found nothing if it leaves a 0 here.
   void polls(Word found) { found_ = found; }
   // Copies the handles, since MPI overwrites those that complete.
   void takes(HandleKind kind, Word handles, int count);
   // Gives the statuses to pass on: our own if they are ignored, as they name a wildcard's source.
   Word statuses(Word statuses, int count);
-  void frees_communicator(Word communicator);
+  void frees(HandleKind kind, Word handle);
   void begin();
 
   // True if there is something to say: the call succeeded, and was not an empty poll.
@@ -65,11 +66,25 @@ class Call {
 
   void initialised();
   void send(int destination, int tag, uint64_t bytes);
-  void receive(int source, int tag);
+  void receive();
+  void partitioned(Action action, uint64_t bytes);
   void receive_message();
   void probed();
-  void collective(uint64_t bytes) { rooted(kNone, bytes); }
-  void rooted(int root, uint64_t bytes);
+  void finalised();
+
+  void collective(uint64_t bytes) { gather(Reach::kAll, kNone, bytes); }
+  void rooted(int root, uint64_t bytes) { gather(Reach::kRoot, root, bytes); }
+  void prefix(uint64_t bytes) { gather(Reach::kPrefix, kNone, bytes); }
+  void neighbourly(uint64_t bytes) { gather(Reach::kNeighbours, kNone, bytes); }
+  int destinations() { return communicator_->learn_neighbours(*recorder_, communicator_handle_); }
+
+  // To or from a window or a file.
+  void write(uint64_t bytes);
+  void read(uint64_t bytes);
+  void exchange(uint64_t written, uint64_t fetched);
+  void read_together(uint64_t bytes);
+  // What a blocking read gave, which at the end of a file is less than was asked for.
+  uint64_t delivered() const { return statuses_ ? status_at(0).bytes() : 0; }
 
   void started_all();
   void completed_all();
@@ -89,10 +104,14 @@ class Call {
   void show_as_open();
   void learn_world();
 
+  Communicator* find_communicator();
+  void gather(Reach reach, int root, uint64_t bytes, bool reads = false);
   void perform(Operation operation);
+  void add_bytes(const Operation& operation);
   void post(Operation& operation);
   void hand_over(const Operation& operation);
   void complete(int index, int status_index);
+  int from_binding(int index) const;
   Pending* taken(int index) const;
   void resolve(Operation& operation, int status_index) const;
   Status status_at(int index) const;
@@ -111,6 +130,9 @@ class Call {
   int peer_ = kNone;
   int tag_ = kNone;
   bool receives_ = false;
+  bool is_on_object_ = false;
+  bool has_handed_over_ = false;
+  Communicator* freed_ = nullptr;
   Word found_ = 0;
   Word statuses_ = 0;
 

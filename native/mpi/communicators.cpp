@@ -7,13 +7,11 @@ namespace mpiprof::mpi {
 namespace {
 
 // A program that never repeats a tag would otherwise grow the table for ever.
-constexpr size_t kMostSendCounters = 1 << 17;
+constexpr size_t kMostEnvelopes = 1 << 17;
 // Ids survive JSON readers that hold numbers as doubles.
 constexpr uint64_t kIdMask = (uint64_t{1} << 53) - 1;
 
 FlatMap<Communicator*> by_handle;
-Handle last_handle;
-Communicator* last_found;
 FlatMap<uint32_t> made_by_members;
 
 int* allocate_ranks(int count) { return static_cast<int*>(std::malloc(count * sizeof(int))); }
@@ -35,11 +33,11 @@ int* read_group(Handle handle, bool remote, int count, uint64_t& hash, bool& com
 }  // namespace
 
 Communicator* Communicator::find(Handle handle) {
-  if (handle == last_handle) return last_found;
+  if (Communicator* recalled = recall(handle)) return recalled;
   Communicator** known = by_handle.find({handle});
   if (!known) return nullptr;
-  last_handle = handle;
-  return last_found = *known;
+  recent_[mix(0, handle) % kRecent] = {handle, *known, era_};
+  return *known;
 }
 
 Communicator* Communicator::inspect(Handle handle) {
@@ -69,26 +67,27 @@ Communicator* Communicator::enrol(Recorder& recorder, Handle handle, Communicato
     communicator->release();
     return nullptr;
   }
+  communicator->take_id(recorder, parent, handle == library.comm_world.value);
+  return *slot = communicator;
+}
 
-  uint64_t hash = mix(0, communicator->members_hash_);
+void Communicator::take_id(Recorder& recorder, const Communicator* parent, bool is_world) {
+  uint64_t hash = mix(0, members_hash_);
   if (parent) {
     // The parent's count of collectives tells its children apart, even when threads make equal
     // groups from different parents in an order that differs from rank to rank.
     hash = mix(mix(hash, parent->id_), parent->collectives_);
-    communicator->matchable_ &= parent->matchable_;
+    matchable_ &= parent->matchable_;
   }
   if (!parent || !parent->matchable_) {
     // Those that cannot be matched count apart, so that they never upset the others' ids.
-    uint32_t* made = made_by_members.find_or_add({hash, communicator->matchable_});
-    hash = mix(mix(hash, communicator->matchable_), made ? ++*made : 0);
-    if (!made) communicator->matchable_ = false;
+    uint32_t* made = made_by_members.find_or_add({hash, matchable_});
+    hash = mix(mix(hash, matchable_), made ? ++*made : 0);
+    if (!made) matchable_ = false;
   }
-  communicator->id_ = handle == library.comm_world.value ? kWorldId : (hash & kIdMask) | 2;
-
-  const CommunicatorShape& shape = communicator->shape_;
-  recorder.emit(CommunicatorEvent{communicator->id_, parent ? parent->id_ : 0, shape.size,
-                                  shape.remote_size, shape.place});
-  return *slot = communicator;
+  id_ = is_world ? kWorldId : (hash & kIdMask) | 2;
+  recorder.emit(CommunicatorEvent{id_, parent ? parent->id_ : 0, shape_.size, shape_.remote_size,
+                                  shape_.place});
 }
 
 Communicator* Communicator::describe(Recorder& recorder, Handle handle) {
@@ -104,30 +103,52 @@ void Communicator::created(Recorder& recorder, Handle handle, const Communicator
   if (handle != library.comm_null.value) enrol(recorder, handle, inspect(handle), parent);
 }
 
-void Communicator::duplicated(Recorder& recorder, Handle handle, const Communicator& parent) {
+Communicator* Communicator::copy() const {
   Communicator made;
-  made.shape_ = parent.shape_;
-  made.members_hash_ = parent.members_hash_;
-  if (parent.world_ranks_) {
-    made.world_ranks_ = allocate_ranks(made.shape_.peers());
-    if (!made.world_ranks_) return freed(handle);
-    std::copy_n(parent.world_ranks_, made.shape_.peers(), made.world_ranks_);
+  made.shape_ = shape_;
+  made.members_hash_ = members_hash_;
+  if (world_ranks_) {
+    made.world_ranks_ = allocate_ranks(shape_.peers());
+    if (!made.world_ranks_) return nullptr;
+    std::copy_n(world_ranks_, shape_.peers(), made.world_ranks_);
   }
-  enrol(recorder, handle, create<Communicator>(made), &parent);
+  return create<Communicator>(made);
+}
+
+void Communicator::duplicated(Recorder& recorder, Handle handle, const Communicator& parent) {
+  enrol(recorder, handle, parent.copy(), &parent);
+}
+
+Communicator* Communicator::channel(Recorder& recorder) const {
+  Communicator* made = copy();
+  if (made) made->take_id(recorder, this, false);
+  return made;
+}
+
+int Communicator::learn_neighbours(Recorder& recorder, Handle handle) {
+  if (destinations_ >= 0) return destinations_;
+  const Degrees degrees = degrees_of(handle);
+  int* sources = find_sources(handle, degrees);
+  for (int index = 0; sources && index < degrees.sources; ++index) {
+    if (const int32_t peer = world_rank(sources[index]); peer >= 0)
+      recorder.emit(NeighbourEvent{id_, peer});
+  }
+  std::free(sources);
+  return destinations_ = degrees.destinations;
 }
 
 void Communicator::freed(Handle handle) {
   Communicator* communicator = find(handle);
   if (!communicator) return;
   by_handle.erase({handle});
-  last_handle = 0;
-  last_found = nullptr;
+  publish(era_, era_ + 1);
   communicator->release();
 }
 
 void Communicator::release() {
   if (--references_) return;
-  sends_.clear();
+  sends_.by_envelope.clear();
+  ordinals_.by_envelope.clear();
   std::free(world_ranks_);
   std::free(this);
 }
@@ -139,13 +160,19 @@ int32_t Communicator::world_rank(int peer) const {
   return rank == kUndefined ? kNone : rank;
 }
 
-uint32_t Communicator::next_send(int destination, int tag) {
+uint32_t Communicator::next_ordinal(int source, int tag) {
+  if (source < 0 || tag < 0) lose_ordinals();
+  return has_ordinals_ ? next_in(ordinals_, source, tag) : 0;
+}
+
+uint32_t Communicator::next_in(Counters& counters, int peer, int tag) const {
   if (!matchable_) return 0;
-  const Key key{uint64_t(destination), uint64_t(tag)};
-  uint32_t* sent = sends_overflowed_ ? sends_.find(key) : sends_.find_or_add(key);
+  auto& [by_envelope, overflowed] = counters;
+  const Key key{uint64_t(peer), uint64_t(tag)};
+  uint32_t* count = overflowed ? by_envelope.find(key) : by_envelope.find_or_add(key);
   // For good: a counter that began after its first message would give wrong numbers.
-  if (!sent || sends_.size() >= kMostSendCounters) sends_overflowed_ = true;
-  return sent ? ++*sent : 0;
+  if (!count || by_envelope.size() >= kMostEnvelopes) overflowed = true;
+  return count ? ++*count : 0;
 }
 
 }  // namespace mpiprof::mpi

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ class Role:
     after: str = ""  # Runs when the call has succeeded, ahead of the row's record.
     narrowed: str = ""  # Its value for the ordinary function, in a large-count call.
     in_fortran: bool = True
+    is_text: bool = False  # Fortran passes its length after all the other arguments.
 
 
 INTEGER = Role(value="integer(binding, $)")
@@ -27,9 +28,15 @@ COUNTS = Role(value="Counts{{binding, $}}")
 ROOT_COUNTS = replace(COUNTS, narrowed="narrow.at_root($, comm, root)")
 SEND_COUNTS = replace(COUNTS, narrowed="narrow.unless_in_place($, comm, sendbuf)")
 RECEIVE_COUNTS = replace(COUNTS, narrowed="narrow.for_peers($, comm)")
+IN_COUNTS = replace(COUNTS, narrowed="narrow.for_sources($, comm)")
+OUT_COUNTS = replace(COUNTS, narrowed="narrow.for_destinations($, comm)")
 
 ROLES = {
     "_": Role(),
+    "wide_count": Role(value="count_of({binding.is_fortran, true, false}, $)"),
+    "text": Role(is_text=True),
+    "partitions": INTEGER,
+    "op": Role(value="(handle_of(binding, HandleKind::kOperator, $) == library.no_op.value)"),
     "argc": Role(in_fortran=False),
     "argv": Role(in_fortran=False),
     "abort_code": Role(first="announce_abort(integer(binding, $));"),
@@ -43,6 +50,10 @@ ROLES = {
     "senddispls": SEND_COUNTS,
     "recvcounts": RECEIVE_COUNTS,
     "recvdispls": RECEIVE_COUNTS,
+    "in_counts": IN_COUNTS,
+    "in_displs": IN_COUNTS,
+    "out_counts": OUT_COUNTS,
+    "out_displs": OUT_COUNTS,
     "member_counts": replace(COUNTS, narrowed="narrow.for_members($, comm)"),
     "type": DATATYPE,
     "sendtype": DATATYPE,
@@ -56,7 +67,13 @@ ROLES = {
     "sendtag": INTEGER,
     "comm": Role(before="call.on(handle_of(binding, HandleKind::kCommunicator, $));"),
     "new_comm": Role(value="handle_at(binding, HandleKind::kCommunicator, $)"),
-    "old_comm": Role(before="call.frees_communicator($);"),
+    "old_comm": Role(before="call.frees(HandleKind::kCommunicator, $);"),
+    "window": Role(before="call.on_window_or_file(handle_of(binding, HandleKind::kWindow, $));"),
+    "new_window": Role(value="handle_at(binding, HandleKind::kWindow, $)"),
+    "old_window": Role(before="call.frees(HandleKind::kWindow, $);"),
+    "file": Role(before="call.on_window_or_file(handle_of(binding, HandleKind::kFile, $));"),
+    "new_file": Role(value="handle_at(binding, HandleKind::kFile, $)"),
+    "old_file": Role(before="call.frees(HandleKind::kFile, $);"),
     "request": Role(before="call.takes(HandleKind::kRequest, $, 1);"),
     "request_count": Role(),
     "requests": Role(
@@ -92,13 +109,16 @@ def read_table(text: str) -> Iterator[Function]:
         if not signature.strip():
             continue
         name, *words = signature.split()
-        parameters = tuple(word for word in words if word != "+I")
+        parameters = tuple(word for word in words if not word.startswith("+"))
         if unknown := set(parameters) - set(ROLES):
             sys.exit(f"MPI_{name}: no role is called {', '.join(sorted(unknown))}")
         steps = tuple(step.strip() for step in record.split(";") if step.strip())
         yield Function(name, parameters, steps)
-        if "+I" in words:
-            yield Function(f"I{name.lower()}", (*parameters, "new_request"), steps)
+        for prefix in ("I", "R"):
+            if f"+{prefix}" in words:
+                yield Function(prefix + name.lower(), (*parameters, "new_request"), steps)
+        if "+P" in words:
+            yield Function(f"{name}_init", (*parameters, "_", "new_persistent"), steps)
 
 
 def record_step(step: str, parameters: dict[str, Role]) -> str:
@@ -111,66 +131,103 @@ def record_step(step: str, parameters: dict[str, Role]) -> str:
     return "call." + re.sub(r"(?<![.\w])\w+\b(?!\()", value, step) + ";"
 
 
-def wrapper(function: Function, index: int, binding: str) -> str:
-    fortran = binding == "kFortran"
-    parameters = {
-        f"unread{place}" if name == "_" else name: ROLES[name]
+def named_roles(function: Function, *, fortran: bool) -> dict[str, Role]:
+    return {
+        f"unread{place}" if name in ("_", "text") else name: ROLES[name]
         for place, name in enumerate(function.parameters)
         if ROLES[name].in_fortran or not fortran
     }
-    if fortran:
-        parameters["ierror"] = Role()
+
+
+def recording(
+    function: Function, index: int, roles: dict[str, Role], forward: str, *more_after: str
+) -> list[str]:
+    """Give a wrapper's statements, for which `binding` and `caller` must be defined."""
 
     def statements(phase: str) -> list[str]:
-        found = ((name, getattr(role, phase)) for name, role in parameters.items())
+        found = ((name, getattr(role, phase)) for name, role in roles.items())
         return [code.replace("$", name) for name, code in found if code]
 
-    c_name = f"MPI_{function.name}"
-    symbol = {"kC": c_name, "kLargeCount": f"{c_name}_c", "kFortran": f"{c_name.lower()}_"}[binding]
-    forward = f"next({', '.join(parameters)})"
-    declarations = [f'static Next next("{symbol}");']
-    after = statements("after")
-    if fortran:
-        forward = f"({forward}, ierror ? integer_at(ierror) : kSuccess)"
-    elif binding == "kLargeCount":
-        narrowed = (role.narrowed.replace("$", name) or name for name, role in parameters.items())
-        forward = f"next.exists() ? {forward} : narrow.call(ordinary, {', '.join(narrowed)})"
-        outlives_call = "true" if "new_request" in parameters else "false"
-        declarations += [
-            f'static Next ordinary("{c_name}");',
-            f"Narrowing narrow({outlives_call});",
-        ]
-        after.append("call.keeps_alive(narrow.memory());")
-
-    body = [
-        f"constexpr Binding binding = Binding::{binding};",
-        *declarations,
+    after = [*statements("after"), *more_after]
+    return [
         *statements("first"),
-        f'Call call(binding, {index}, "{c_name}", __builtin_return_address(0));',
+        f'Call call(binding, {index}, "MPI_{function.name}", caller);',
         f"if (!call.recorded()) return {forward};",
         *statements("before"),
         "call.begin();",
         f"const int result = {forward};",
         "if (call.end(result)) {",
         *(f"  {code}" for code in after),
-        *(f"  {record_step(step, parameters)}" for step in function.record),
+        *(f"  {record_step(step, roles)}" for step in function.record),
         "}",
         "return result;",
     ]
-    signature = ", ".join(f"Word {name}" for name in parameters)
+
+
+def definition(head: str, parameters: Iterable[str], body: list[str]) -> str:
+    signature = ", ".join(name if " " in name else f"Word {name}" for name in parameters)
     lines = "".join(f"  {line}\n" for line in body)
-    return f"MPIPROF_EXPORT int {symbol}({signature}) {{\n{lines}}}\n"
+    return f"{head}({signature}) {{\n{lines}}}\n"
+
+
+def c_wrapper(function: Function, index: int, *, large: bool) -> str:
+    roles = named_roles(function, fortran=False)
+    symbol = f"MPI_{function.name}" + "_c" * large
+    forward = f"next({', '.join(roles)})"
+    body = [
+        f"constexpr Binding binding{{false, {int(large)}, false}};",
+        "const void* caller = __builtin_return_address(0);",
+        f'static Next next("{symbol}");',
+    ]
+    after = []
+    if large:
+        narrowed = (role.narrowed.replace("$", name) or name for name, role in roles.items())
+        forward = f"next.exists() ? {forward} : narrow.call(ordinary, {', '.join(narrowed)})"
+        outlives_call = "new_request" in roles or "new_persistent" in roles
+        body += [
+            f'static Next ordinary("MPI_{function.name}");',
+            f"Narrowing narrow({int(outlives_call)});",
+        ]
+        after.append("call.keeps_alive(narrow.memory());")
+    body += recording(function, index, roles, forward, *after)
+    return definition(f"MPIPROF_EXPORT int {symbol}", roles, body)
+
+
+def fortran_wrappers(function: Function, index: int) -> Iterator[str]:
+    """One body, and an entry for each name that a binding may give the function."""
+    roles = named_roles(function, fortran=True)
+    lengths = [f"{name}_length" for name, role in roles.items() if role.is_text]
+    parameters = [*roles, "ierror", *lengths]
+    shared = f"fortran_{function.name}"
+    body = ["int own_error = kSuccess;", "if (!ierror) ierror = Word(&own_error);"]
+    forward = f"(next({', '.join(parameters)}), integer_at(ierror))"
+    yield definition(
+        f"__attribute__((noinline)) static int {shared}",
+        ["Binding binding", "Next& next", "const void* caller", *parameters],
+        body + recording(function, index, roles, forward),
+    )
+    endings = ["_", "_f08_", "_f08ts_"]
+    endings += ["_f08_large_", "_f08ts_large_"] * function.has_large_count_form
+    endings += ["_cptr_"] * function.name.startswith("Win_allocate")
+    for ending in endings:
+        symbol = f"mpi_{function.name.lower()}{ending}"
+        binding = f"{{true, {int('large' in ending)}, {int('ts' in ending)}}}"
+        arguments = ", ".join([binding, "next", "__builtin_return_address(0)", *parameters])
+        entry = [f'static Next next("{symbol}");', f"return {shared}({arguments});"]
+        yield definition(f"MPIPROF_EXPORT int {symbol}", parameters, entry)
 
 
 def generate(table: str) -> str:
     parts = [
         "// Generated from functions.table by generate_wrappers.py.\n"
         '#include "mpi/abort.h"\n#include "mpi/call.h"\n#include "mpi/narrowing.h"\n\n'
-        "using namespace mpiprof::mpi;\n"
+        "using namespace mpiprof;\nusing namespace mpiprof::mpi;\n"
     ]
     for index, function in enumerate(read_table(table)):
-        large = ["kLargeCount"] if function.has_large_count_form else []
-        parts += [wrapper(function, index, binding) for binding in ["kC", *large, "kFortran"]]
+        parts.append(c_wrapper(function, index, large=False))
+        if function.has_large_count_form:
+            parts.append(c_wrapper(function, index, large=True))
+        parts += fortran_wrappers(function, index)
     return "\n".join(parts)
 
 

@@ -26,7 +26,7 @@ bool uses_standard_abi() {
 }
 
 const Abi* family_of(std::string_view version) {
-  if (uses_standard_abi()) return nullptr;
+  if (uses_standard_abi()) return &kStandard;
   if (find_variable(kOpenMpi.comm_world.symbol)) return &kOpenMpi;
   for (const char* name : {"MPICH", "MVAPICH", "Intel(R) MPI"}) {
     if (version.find(name) != version.npos) return &kMpich;
@@ -48,9 +48,18 @@ Word value_of_variable(const char* name) {
 FortranSentinels find_fortran_sentinels() {
   // MPICH learns these on the first Fortran call, which may be the one that we are in.
   if (void* set_up = find_next("mpirinitf_")) reinterpret_cast<void (*)()>(set_up)();
-  const Word open_mpi_in_place = Word(find_variable("mpi_fortran_in_place_"));
-  return {open_mpi_in_place ? open_mpi_in_place : value_of_variable("MPIR_F_MPI_IN_PLACE"),
-          value_of_variable("MPI_F_STATUS_IGNORE"), value_of_variable("MPI_F_STATUSES_IGNORE")};
+  const auto place_of = [](const char* name) { return Word(find_variable(name)); };
+  return {{place_of("mpi_fortran_in_place_"), value_of_variable("MPIR_F_MPI_IN_PLACE"),
+           place_of("MPIR_F08_MPI_IN_PLACE")},
+          {value_of_variable("MPI_F_STATUS_IGNORE"), value_of_variable("MPI_F_STATUSES_IGNORE"),
+           place_of("MPIR_F08_MPI_STATUS_IGNORE_OBJ"), place_of("MPIR_F08_MPI_STATUSES_IGNORE_OBJ")}};
+}
+
+int topology_of(Handle communicator) {
+  static Next test("PMPI_Topo_test");
+  int topology = kUndefined;
+  test(communicator, &topology);
+  return topology;
 }
 
 }  // namespace
@@ -67,7 +76,7 @@ detail::Recognition detail::recognise() {
   if (abi) {
     library = {*abi};
     for (auto* handle :
-         {&library.comm_world, &library.comm_self, &library.comm_null, &library.byte}) {
+         {&library.comm_world, &library.comm_self, &library.comm_null, &library.byte, &library.no_op}) {
       if (handle->symbol) handle->value = Handle(find_variable(handle->symbol));
     }
   }
@@ -79,6 +88,8 @@ detail::Recognition detail::recognise() {
   return recognition;
 }
 
+void pass_on_from_now() { publish(detail::recognition, detail::Recognition::kUnrecognised); }
+
 const FortranSentinels& fortran_sentinels() {
   static FortranSentinels sentinels;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -87,10 +98,13 @@ const FortranSentinels& fortran_sentinels() {
 }
 
 Handle from_fortran(HandleKind kind, int handle) {
-  if (library.handle_bytes == sizeof handle) return uint32_t(handle);
-  static Next converters[] = {"PMPI_Comm_f2c", "PMPI_Type_f2c", "PMPI_Request_f2c",
-                              "PMPI_Message_f2c"};
-  return converters[int(kind)].convert(handle);
+  if (library.handle_bytes == sizeof handle && kind != HandleKind::kFile) return uint32_t(handle);
+  static Next usual[] = {"PMPI_Comm_f2c", "PMPI_Type_f2c", "PMPI_Request_f2c", "PMPI_Message_f2c",
+                         "PMPI_Win_f2c", "PMPI_File_f2c", "PMPI_Op_f2c"};
+  static Next standard[] = {"PMPI_Comm_fromint", "PMPI_Type_fromint", "PMPI_Request_fromint",
+                            "PMPI_Message_fromint", "PMPI_Win_fromint", "PMPI_File_fromint",
+                            "PMPI_Op_fromint"};
+  return (usual[int(kind)].exists() ? usual : standard)[int(kind)].convert(handle);
 }
 
 uint64_t type_bytes(Handle type) {
@@ -145,6 +159,45 @@ bool find_world_ranks(Handle communicator, bool remote, int count, int* world_ra
   return result == kSuccess;
 }
 
+Degrees degrees_of(Handle communicator) {
+  static Next dimensions("PMPI_Cartdim_get"), in_graph("PMPI_Graph_neighbors_count"),
+      distributed("PMPI_Dist_graph_neighbors_count");
+  const int topology = topology_of(communicator);
+  int count = 0, destinations = 0, is_weighted;
+  if (topology == library.cartesian) return dimensions(communicator, &count), Degrees{2 * count, 2 * count};
+  if (topology == library.graph)
+    return in_graph(communicator, shape_of(communicator).place, &count), Degrees{count, count};
+  if (topology != kUndefined) distributed(communicator, &count, &destinations, &is_weighted);
+  return {count, destinations};
+}
+
+int* find_sources(Handle communicator, Degrees degrees) {
+  static Next shift("PMPI_Cart_shift"), in_graph("PMPI_Graph_neighbors"),
+      distributed("PMPI_Dist_graph_neighbors");
+  // With room for the weights and the destinations, which MPI insists on giving too.
+  const int most = std::max({degrees.sources, degrees.destinations, 1});
+  auto* ranks = static_cast<int*>(std::calloc(4 * most, sizeof(int)));
+  if (!ranks || !degrees.sources) return ranks;
+  const int topology = topology_of(communicator);
+  if (topology == library.cartesian) {
+    for (int at = 0; at < degrees.sources; at += 2)
+      shift(communicator, at / 2, 1, ranks + at, ranks + at + 1);
+  } else if (topology == library.graph) {
+    in_graph(communicator, shape_of(communicator).place, degrees.sources, ranks);
+  } else {
+    distributed(communicator, degrees.sources, ranks, ranks + most, degrees.destinations,
+                ranks + 2 * most, ranks + 3 * most);
+  }
+  return ranks;
+}
+
+bool was_spawned() {
+  static Next get_parent("PMPI_Comm_get_parent");
+  Handle parent = library.comm_null.value;
+  get_parent(&parent);
+  return parent != library.comm_null.value;
+}
+
 bool has_world() {
   static Next initialized("PMPI_Initialized"), finalized("PMPI_Finalized");
   int started = 0, ended = 0;
@@ -155,9 +208,9 @@ bool has_world() {
 
 bool threads_may_overlap() {
   static Next query_thread("PMPI_Query_thread");
-  int level = kThreadMultiple;
+  int level = library.thread_multiple;
   query_thread(&level);
-  return level == kThreadMultiple;
+  return level == library.thread_multiple;
 }
 
 }  // namespace mpiprof::mpi

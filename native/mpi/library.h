@@ -32,15 +32,17 @@ inline bool is_recognised() {
   return answer == detail::Recognition::kRecognised;
 }
 
-// The places that stand for MPI_IN_PLACE and the ignored statuses in mpif.h.
+// In a job that another has spawned, whose world is not the launcher's.
+void pass_on_from_now();
+
+// The places that stand for MPI_IN_PLACE and the ignored statuses in Fortran's bindings.
 struct FortranSentinels {
-  Word in_place;
-  Word status_ignore;
-  Word statuses_ignore;
+  Word in_place[3];
+  Word ignored_statuses[4];
 };
 const FortranSentinels& fortran_sentinels();
 
-enum class HandleKind { kCommunicator, kDatatype, kRequest, kMessage };
+enum class HandleKind { kCommunicator, kDatatype, kRequest, kMessage, kWindow, kFile, kOperator };
 Handle from_fortran(HandleKind kind, int handle);
 
 // Ask only after a call has accepted the type: an invalid one is a fatal error here.
@@ -67,6 +69,17 @@ CommunicatorShape shape_of(Handle communicator);
 
 // Writes the world rank of each member, or kUndefined for a process of another job.
 bool find_world_ranks(Handle communicator, bool remote, int count, int* world_ranks);
+
+// Of a communicator with a topology.
+struct Degrees {
+  int sources = 0;
+  int destinations = 0;
+};
+Degrees degrees_of(Handle communicator);
+// Gives the ranks that it receives from, to be freed. Some may be MPI_PROC_NULL.
+int* find_sources(Handle communicator, Degrees degrees);
+
+bool was_spawned();
 
 // False in a program that uses only MPI sessions.
 bool has_world();

@@ -19,6 +19,8 @@ class Narrowing {
 
   // Arrays, by when MPI reads them and how long they are.
   Word for_peers(Word wide, Word communicator);
+  Word for_sources(Word wide, Word communicator);
+  Word for_destinations(Word wide, Word communicator);
   Word for_members(Word wide, Word communicator);
   Word at_root(Word wide, Word communicator, Word root);
   Word unless_in_place(Word wide, Word communicator, Word send_buffer);
@@ -31,7 +33,8 @@ class Narrowing {
  private:
   static constexpr int kMostArrays = 4;
 
-  Word array(Word wide, int length);
+  Word array(Word wide, int length) { return array(wide, length, length); }
+  Word array(Word wide, int length, int longest);
 
   const bool outlives_call_;
   bool fits_ = true;

@@ -13,10 +13,17 @@ void Call::send(int destination, int tag, uint64_t bytes) {
   perform({Action::kSend, communicator_, destination, tag, bytes});
 }
 
-void Call::receive(int source, int tag) {
-  if (source == library.proc_null) return;
-  Operation operation{Action::kReceive, communicator_, source, tag};
+void Call::receive() {
+  if (peer_ == library.proc_null) return;
+  Operation operation{Action::kReceive, communicator_, peer_, tag_};
   if (statuses_) resolve(operation, 0);
+  perform(operation);
+}
+
+void Call::partitioned(Action action, uint64_t bytes) {
+  if (peer_ == library.proc_null) return;
+  Operation operation{action, communicator_, peer_, tag_, bytes};
+  operation.is_partitioned = true;
   perform(operation);
 }
 
@@ -39,11 +46,47 @@ void Call::probed() {
   emit(operation, Stage::kWhole);
 }
 
-void Call::rooted(int root, uint64_t bytes) {
-  perform({Action::kCollective, communicator_, root, kNone, bytes});
+// Both families hold every rank here until the last has come.
+void Call::finalised() {
+  communicator_ = Communicator::find(library.comm_world.value);
+  collective(0);
 }
 
+void Call::gather(Reach reach, int root, uint64_t bytes, bool reads) {
+  Operation operation{Action::kCollective, communicator_, root, kNone, bytes};
+  operation.reach = reach;
+  operation.reads = reads;
+  if (gives_ != Gives::kPersistentRequest) return perform(operation);
+
+  lock_tables();
+  communicator_->next_collective();
+  if (!(operation.communicator = communicator_->channel(*recorder_))) return;
+  if (reach == Reach::kNeighbours)
+    operation.communicator->learn_neighbours(*recorder_, communicator_handle_);
+  hand_over(operation);
+  operation.communicator->release();
+}
+
+void Call::write(uint64_t bytes) {
+  if (peer_ != library.proc_null) perform({Action::kWrite, communicator_, peer_, kNone, bytes});
+}
+
+void Call::read(uint64_t bytes) {
+  Operation operation{Action::kRead, communicator_, peer_, kNone, bytes};
+  operation.reads = true;
+  if (peer_ != library.proc_null) perform(operation);
+}
+
+void Call::exchange(uint64_t written, uint64_t fetched) {
+  if (peer_ != library.proc_null) site_->bytes_sent += written;
+  read(fetched);
+}
+
+void Call::read_together(uint64_t bytes) { gather(Reach::kAll, kNone, bytes, true); }
+
 void Call::perform(Operation operation) {
+  if (!operation.communicator) return add_bytes(operation);  // We did not see it opened.
+  if (gives_ != Gives::kNothing) lock_tables();
   if (gives_ != Gives::kPersistentRequest) {
     post(operation);
     if (gives_ != Gives::kNothing) operation.request = ++tables.requests_started;
@@ -52,19 +95,24 @@ void Call::perform(Operation operation) {
   if (gives_ != Gives::kNothing) hand_over(operation);
 }
 
+void Call::add_bytes(const Operation& operation) {
+  (operation.reads ? site_->bytes_read : site_->bytes_sent) += operation.bytes;
+}
+
 // Numbers the operation and adds it to the totals, whether or not its event will be kept.
 void Call::post(Operation& operation) {
   Communicator& communicator = *operation.communicator;
   if (operation.action == Action::kReceive) {
+    if (operation.is_partitioned) return;
     operation.number = communicator.next_receive();
+    operation.ordinal = communicator.next_ordinal(operation.peer, operation.tag);
     return;
   }
-  site_->bytes_sent += operation.bytes;
-  if (operation.action == Action::kCollective) {
-    operation.number = communicator.next_collective();
-    return;
-  }
-  operation.number = communicator.next_send(operation.peer, operation.tag);
+  add_bytes(operation);
+  if (operation.action == Action::kCollective) operation.number = communicator.next_collective();
+  if (operation.action != Action::kSend) return;
+  if (!operation.is_partitioned)
+    operation.number = communicator.next_send(operation.peer, operation.tag);
   const int32_t peer = communicator.world_rank(operation.peer);
   if (peer == kNone) return;
   PeerCell& traffic = recorder_->total(peer, 0, [&] {
@@ -86,7 +134,8 @@ void Call::hand_over(const Operation& operation) {
   if (pending) {
     pending->persistent = gives_ == Gives::kPersistentRequest;
     pending->active = !pending->persistent;
-    pending->keep_alive = keep_alive_;
+    pending->keep_alive = std::exchange(keep_alive_, nullptr);
+    pending->has_partner = std::exchange(has_handed_over_, true);
   }
 }
 
@@ -111,11 +160,13 @@ void Call::completed_all() {
   for (int index = 0; index < taken_count_; ++index) complete(index, index);
 }
 
-void Call::completed_one(int index) { complete(index - (binding_ == Binding::kFortran), 0); }
+int Call::from_binding(int index) const { return index - binding_.is_fortran; }
+
+void Call::completed_one(int index) { complete(from_binding(index), 0); }
 
 void Call::completed_some(int count, Word indices) {
   for (int done = 0; done < count; ++done) {
-    complete(integer_at(indices, done) - (binding_ == Binding::kFortran), done);
+    complete(from_binding(integer_at(indices, done)), done);
   }
 }
 
@@ -123,18 +174,27 @@ void Call::complete(int index, int status_index) {
   Pending* pending = taken(index);
   if (!pending || !pending->active) return;
   Operation operation = pending->operation;
+  const bool is_receive = operation.action == Action::kReceive && !operation.is_partitioned;
+  if (is_receive && !operation.communicator->has_ordinals()) operation.ordinal = 0;
   if (statuses_ && pending->cancel_requested && status_at(status_index).cancelled()) {
     emit(operation, Stage::kCancelled);
   } else {
-    if (statuses_ && operation.action == Action::kReceive) resolve(operation, status_index);
+    // MPICH gives MPI_Isendrecv an empty status.
+    if (statuses_ && is_receive && !pending->has_partner) resolve(operation, status_index);
+    if (is_receive && (operation.peer < 0 || operation.tag < 0)) operation.number = 0;
     emit(operation, Stage::kCompleted);
   }
   pending->active = false;
+  const bool has_partner = pending->has_partner;
   if (!pending->persistent) taken_from_->remove(taken_[index], pending);
+  if (has_partner) complete(index, status_index);
 }
 
 void Call::cancel_requested() {
-  if (Pending* pending = taken(0)) pending->cancel_requested = true;
+  if (Pending* pending = taken(0)) {
+    pending->cancel_requested = true;
+    if (pending->operation.action == Action::kReceive) pending->operation.communicator->lose_ordinals();
+  }
 }
 
 void Call::request_freed() {
@@ -158,16 +218,19 @@ void Call::resolve(Operation& operation, int status_index) const {
 // ---- Communicators
 
 void Call::created(Handle communicator) {
+  lock_tables();
   collective(0);
   Communicator::created(*recorder_, communicator, communicator_);
 }
 
 void Call::duplicated(Handle communicator) {
+  lock_tables();
   collective(0);
   Communicator::duplicated(*recorder_, communicator, *communicator_);
 }
 
 void Call::created_by_members(Handle communicator) {
+  lock_tables();
   Communicator::created(*recorder_, communicator, nullptr);
 }
 
@@ -191,6 +254,8 @@ void Call::emit(const Operation& operation, Stage stage) {
     event.request = operation.request;
     event.action = operation.action;
     event.stage = stage;
+    event.reach = operation.reach;
+    event.ordinal = operation.ordinal;
   }
   recorder_->trace(event);
 }

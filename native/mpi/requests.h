@@ -13,6 +13,10 @@ struct Operation {
   uint64_t bytes = 0;
   uint32_t number = 0;
   uint32_t request = 0;
+  uint32_t ordinal = 0;
+  Reach reach = Reach::kAll;
+  bool reads = false;           // Its bytes come from a file or a window.
+  bool is_partitioned = false;  // These match each other, and no ordinary message.
 };
 
 struct Pending {
@@ -20,6 +24,7 @@ struct Pending {
   bool persistent = false;
   bool active = false;
   bool cancel_requested = false;
+  bool has_partner = false;  // The next older one belongs to the same request.
   void* keep_alive = nullptr;  // Memory that MPI may read until the operation completes.
   uint64_t age = 0;
   Pending* older = nullptr;

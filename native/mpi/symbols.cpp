@@ -9,7 +9,9 @@
 namespace mpiprof::mpi {
 namespace {
 
-constexpr int kErrorInternal = 16;
+// mpi4py calls whatever resolves, as all our wrappers do. This code makes it raise the
+// NotImplementedError that it would have raised without us.
+constexpr int kErrorUnavailable = int(0xaaaaaaaa);
 
 bool is_ours(const void* address) {
   Dl_info ours, theirs;
@@ -45,8 +47,9 @@ void* find_variable(const char* name) {
 }
 
 int report_missing(const char* name) {
-  std::fprintf(stderr, "mpiprof: the program called %s, which no loaded library defines.\n", name);
-  return kErrorInternal;
+  if (!find_next("PMPI_Init"))
+    std::fprintf(stderr, "mpiprof: the program called %s, which no loaded library defines.\n", name);
+  return kErrorUnavailable;
 }
 
 }  // namespace mpiprof::mpi

@@ -14,7 +14,7 @@ void* find_next(const char* name);
 // The live copy of a variable, which the executable may hold.
 void* find_variable(const char* name);
 
-// Says on standard error that no loaded library has the function, and gives an MPI error code.
+// Gives an MPI error code. If no MPI is loaded at all, it says so on standard error.
 int report_missing(const char* name);
 
 // A function of the real MPI, looked up on first use.

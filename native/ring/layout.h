@@ -56,7 +56,7 @@ struct SegmentHeader {
   uint32_t abort_shipped;    // The agent's answer to abort_requested.
   uint32_t blocks_returned;  // Changes when the agent may have freed one: until then, none is.
   uint32_t counters_cell;    // Which the agent watches, or 0.
-  uint32_t padding;
+  uint32_t flush_requested;  // By the agent, in a hang: CUPTI is to name the running kernels.
 };
 
 enum class BlockState : uint32_t { kFree, kFilling, kFull };

@@ -35,6 +35,7 @@ class Recorder {
   // Emits an event that lies in the window. GPU work with no times can only be current.
   template <typename Event>
   void trace(const Event& event, uint32_t correlation = 0) {
+    thread_.finished += Event::kKind != PollsEvent::kKind;
     const int64_t start_ns = event.duration_ns == kUntimed ? now_ns() : event.start_ns;
     if (segment_.window().keeps(start_ns, start_ns + event.duration_ns, correlation)) emit(event);
   }

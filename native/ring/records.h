@@ -46,6 +46,7 @@ struct ThreadCell {
   CellId open_site = 0;  // Of the MPI call that the thread is in now.
   int32_t open_peer = kNone;
   int32_t open_tag = kNone;
+  uint32_t finished = 0;  // Changes whenever anything but an empty poll ends.
 };
 
 struct SiteCell {
@@ -56,6 +57,8 @@ struct SiteCell {
   uint64_t bytes_sent = 0;
   uint64_t address = 0;  // The return address, as in the module's ELF file.
   StringId module = 0;
+  uint32_t module_stamp = 0;  // Its size plus its time of change, in seconds.
+  uint64_t bytes_read = 0;
 };
 
 struct PeerCell {
@@ -232,9 +235,19 @@ struct RegionCell {
   uint32_t line = 0;
 };
 
+// A driver call that waits for the GPU.
+struct OpenCudaCallCell {
+  uint32_t kind = 18;
+  int32_t thread = 0;
+  int64_t start_ns = 0;  // 0 while the thread is in none.
+  StringId function = 0;
+};
+
 // ---- Events: dropped, and counted, when the ring is full.
 
-enum class Action : uint8_t { kNone, kSend, kReceive, kCollective, kProbe };
+enum class Action : uint8_t { kNone, kSend, kReceive, kCollective, kProbe, kWrite, kRead };
+// Whom a member of a collective depends on.
+enum class Reach : uint8_t { kAll, kRoot, kPrefix, kNeighbours };
 enum class Stage : uint8_t { kWhole, kStarted, kCompleted, kCancelled };
 
 // One operation of an MPI call. MPI_Sendrecv has two, MPI_Waitall one for each request.
@@ -253,7 +266,8 @@ struct MpiEvent {
   Action action = Action::kNone;
   Stage stage = Stage::kWhole;
   uint8_t first_of_call = 0;
-  uint8_t padding[5] = {};
+  Reach reach = Reach::kAll;
+  uint32_t ordinal = 0;  // A receive's place among those with its peer and tag, if that is known.
 };
 
 struct CommunicatorEvent {
@@ -339,6 +353,14 @@ struct RegionEvent {
   int32_t thread = 0;
 };
 
-inline constexpr uint32_t kEventKinds = 10;
+// A rank that this one receives from in a neighbourhood collective.
+struct NeighbourEvent {
+  static constexpr uint32_t kKind = 10;
+  uint64_t communicator = 0;
+  int32_t peer = 0;
+  int32_t padding = 0;
+};
+
+inline constexpr uint32_t kEventKinds = 11;
 
 }  // namespace mpiprof

@@ -50,3 +50,22 @@ def test_in_place_allgatherv(world):
     everyone = np.full(6, world.rank)
     world.Allgatherv(MPI.IN_PLACE, [everyone, [1, 2, 3]])
     assert list(everyone) == [0, 1, 1, 2, 2, 2]
+
+
+def test_neighbours(world):
+    ring = world.Create_cart([3], periods=[True])
+    theirs = np.zeros(2, int)
+    ring.Neighbor_alltoallv([np.full(2, ring.rank), [1, 1]], [theirs, [1, 1]])
+    assert list(theirs) == [(ring.rank - 1) % 3, (ring.rank + 1) % 3]
+
+
+def test_what_this_mpi_lacks_is_still_not_implemented(world):
+    from mpi4py import MPI
+
+    mine = np.full(1, world.rank)
+    if MPI.Get_version() >= (4, 0):
+        world.Isendrecv_replace(mine, MPI.PROC_NULL, source=MPI.PROC_NULL).Wait()
+        assert mine[0] == world.rank
+    else:
+        with pytest.raises(NotImplementedError):
+            world.Isendrecv_replace(mine, 0)

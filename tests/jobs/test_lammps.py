@@ -86,3 +86,10 @@ def test_a_copy_is_read_with_no_mpi_and_no_native_library(melt, tmp_path):
     assert json.loads(done.stdout) == melt.json
     refused = run(*python, "run", "/bin/true", cwd=tmp_path, env=laptop)
     assert (refused.returncode, "no native library" in refused.stderr) == (2, True)
+
+
+def test_all_of_its_waiting_is_analysed(melt):
+    assert melt.json["run"]["waits_coverage"] == 1
+    assert {row["pattern"] for row in melt.json["waits"]} >= {"late_receiver", "wait_at_collective"}
+    assert all(0 < rank["wait_ns"] < rank["mpi_ns"] for rank in melt.json["ranks"])
+    assert any(site["symbol"].startswith("LAMMPS_NS::CommBrick::") for site in melt.json["sites"])

@@ -1,5 +1,6 @@
 """Each MPI call is counted once, with the right bytes and what matching needs, on both MPIs."""
 
+import os
 import re
 import shlex
 import shutil
@@ -7,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from support.machine import MPICH, OPEN_MPI, PROJECT, TESTS, WORKLOADS, output_of, require
+from support.building import linking
+from support.machine import MPICH, OPEN_MPI, PROJECT, TESTS, WORKLOADS, output_of
 from support.matching import assert_everything_matches, assert_totals_are_those_noted
 from support.profiling import mpiprof, profile
 
@@ -30,13 +32,42 @@ def test_c_events_match_across_ranks(every_call):
     assert_everything_matches(every_call)
 
 
-def test_no_wrapper_goes_untried(every_call):
+@pytest.mark.parametrize("flags", [(), ("-DLARGE",)], ids=["int", "large"])
+def test_no_wrapper_goes_untried(build, flags, tmp_path):
+    """MPICH has all of MPI 4. The large-count forms count under the ordinary names."""
+    tried = set()
+    for name in ("every_call.c", "more_calls.c"):
+        result = profile("-np", 4, build.mpi(MPICH, name, *flags), cwd=tmp_path)
+        assert_totals_are_those_noted(result)
+        tried |= {row["function"] for row in result.json["mpi"]}
     exported = output_of("nm", "-D", "--defined-only", find_installation().library)
     wrapped = set(re.findall(r" (MPI_\w+)(?<!_c)$", exported, re.MULTILINE))
-    assert wrapped - {row["function"] for row in every_call.json["mpi"]} == {
-        "MPI_Init",
-        "MPI_Abort",
-    }
+    elsewhere = ("Init", "Abort", "Session_init", "Comm_spawn")
+    need_a_name_server = ("Comm_spawn_multiple", "Comm_accept", "Comm_connect")
+    assert wrapped - tried == {f"MPI_{name}" for name in elsewhere + need_a_name_server}
+
+
+def test_neighbours_windows_and_files(build, mpi, tmp_path):
+    result = profile("-np", 4, build.mpi(mpi, "more_calls.c"), cwd=tmp_path)
+    assert_totals_are_those_noted(result)
+    read = {name: row["bytes_read"] for name, row in result.by("mpi", "function", 1).items()}
+    assert (read["MPI_Get"], read["MPI_Get_accumulate"], read["MPI_File_iread"]) == (12, 16, 8)
+    assert read["MPI_File_read_at"] == 4  # It asks for more than is left.
+    assert result.sql("SELECT DISTINCT peer FROM stored.neighbours WHERE rank = 3") == [(2,)]
+    assert result.sql(
+        "SELECT peer FROM stored.mpi_events WHERE rank = 3 AND function = 'MPI_Put'"
+    ) == [(0,)]
+    assert result.sql(
+        """SELECT DISTINCT count(*) FROM stored.mpi_events
+        WHERE action = 'collective' AND stage IN ('whole', 'started') GROUP BY communicator, number"""
+    ) == [(4,)]
+
+
+@pytest.mark.parametrize(("family", "name"), [(MPICH, "session"), (OPEN_MPI, "spawn")])
+def test_other_worlds_run_untouched_with_a_finding(build, family, name, tmp_path):
+    result = profile("-np", 1, build.mpi(family, "mpi_cases.cpp"), name, cwd=tmp_path)
+    assert (result.stdout, result.problems) == ("42\n", ["mpi_not_seen"])
+    assert name in result.finding("mpi_not_seen")["message"].lower()
 
 
 def test_peers_and_roots_are_world_ranks(every_call):
@@ -59,17 +90,13 @@ def test_a_cancelled_receive_says_so(every_call):
     assert every_call.sql(cancelled) == [(rank, 77) for rank in range(4)]
 
 
-def test_large_count_forms_count_under_the_ordinary_name(build, tmp_path):
-    result = profile("-np", 4, build.mpi(MPICH, "every_call.c", "-DLARGE"), cwd=tmp_path)
-    assert_totals_are_those_noted(result)
-    assert_everything_matches(result)
-
-
-@pytest.mark.parametrize("flags", [(), ("-DMODULE",)], ids=["mpif.h", "use mpi"])
+@pytest.mark.parametrize("flags", [(), ("-DMODULE",), ("-DF08",)], ids=["mpif.h", "mpi", "mpi_f08"])
 def test_fortran(build, mpi, flags, tmp_path):
+    flags += ("-DLARGE",) * (mpi is MPICH)
     result = profile("-np", 4, build.mpi(mpi, "fortran_calls.F90", *flags), cwd=tmp_path)
     assert_totals_are_those_noted(result)
     assert_everything_matches(result)
+    assert (tmp_path / "written.bin").stat().st_size == 32
     pairs = [(row["source"], row["destination"]) for row in result.json["traffic"]]
     assert pairs == [(0, 3), (1, 0), (2, 1), (3, 2)]
 
@@ -90,22 +117,43 @@ def test_mpi4py_gets_right_results_and_is_recorded(build, mpi, tmp_path):
         cwd=tmp_path,
         env={"MPI4PY_LIBMPI": str(library), "LD_LIBRARY_PATH": str(tmp_path)},
     )
-    assert result.stdout.count("5 passed") == 3
+    assert result.stdout.count("7 passed") == 3
     assert result.calls("MPI_Ialltoallv") == [1, 1, 1]
     assert result.by("mpi", "function", rank=2)["MPI_Gatherv"]["bytes_sent"] == 24
     assert_everything_matches(result)
 
 
-def test_a_call_address_leads_to_its_line(build, mpi, tmp_path):
-    program = build.mpi(mpi, "call_cost.c")
-    result = profile("-np", 1, program, 10, cwd=tmp_path)
-    ((module, address),) = result.sql(
-        "SELECT module, address FROM stored.mpi_totals WHERE function = 'MPI_Allreduce'"
-    )
-    place = output_of(require("addr2line", "binutils"), "-e", module, hex(address - 1))
-    line = int(re.search(r"call_cost\.c:(\d+)", place)[1])
-    assert "MPI_Allreduce" in (WORKLOADS / "call_cost.c").read_text().splitlines()[line - 1]
-    assert f"call_cost+{address:#x}" in [site["symbol"] for site in result.json["sites"]]
+def site_of_allreduce(result):
+    (site,) = (site for site in result.json["sites"] if site["function"] == "MPI_Allreduce")
+    return site
+
+
+@pytest.mark.parametrize("flags", [("-pie",), ("-no-pie", "-gdwarf-4"), ("-gz",), "library"])
+def test_a_site_has_its_function_file_and_line(build, flags, tmp_path):
+    if flags == "library":
+        library = build.mpi(MPICH, "call_cost.c", "-shared", "-fPIC")
+        program = build.compile(MPICH.tool("mpicc"), "from_library", *linking(library))
+    else:
+        program = build.mpi(MPICH, "call_cost.c", *flags)
+    own_copy = shutil.copy(program, tmp_path)
+    result = profile("-np", 1, *MPICH.launch, own_copy, 10, cwd=tmp_path)
+    os.remove(own_copy)
+    site = site_of_allreduce(result)
+    assert (site["symbol"], site["file"]) == ("main", str(WORKLOADS / "call_cost.c"))
+    assert "MPI_Allreduce" in (WORKLOADS / "call_cost.c").read_text().splitlines()[site["line"] - 1]
+
+
+@pytest.mark.parametrize(("flag", "symbol"), [("-g0", "main"), ("-s", "call_cost")])
+def test_with_no_debug_information_it_has_an_offset(build, flag, symbol, tmp_path):
+    site = site_of_allreduce(profile(build.mpi(MPICH, "call_cost.c", flag), 1, cwd=tmp_path))
+    assert (site["line"], bool(re.fullmatch(symbol + r"\+0x\w+", site["symbol"]))) == (None, True)
+
+
+def test_a_program_rebuilt_during_the_run_gives_no_lines(build, tmp_path):
+    shutil.copy(build.mpi(MPICH, "call_cost.c"), tmp_path / "app")
+    rebuilt = build.mpi(MPICH, "late_rank.c")
+    site = site_of_allreduce(profile("sh", "-c", f"./app 1; cp {rebuilt} app", cwd=tmp_path))
+    assert (site["line"], site["symbol"][:6]) == (None, "app+0x")
 
 
 @pytest.fixture

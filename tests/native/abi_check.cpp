@@ -17,7 +17,9 @@ bool same(Predefined ours, Real real) {
 }
 
 int main() {
-#ifdef OPEN_MPI
+#if defined(MPI_ABI_VERSION)
+  const Abi& abi = kStandard;
+#elif defined(OPEN_MPI)
   const Abi& abi = kOpenMpi;
 #else
   const Abi& abi = kMpich;
@@ -38,9 +40,11 @@ int main() {
   CHECK(same(abi.comm_null, MPI_COMM_NULL));
   CHECK(same(abi.byte, MPI_BYTE));
   CHECK(kSuccess == MPI_SUCCESS && kErrorCount == MPI_ERR_COUNT);
-  CHECK(kAnyTag == MPI_ANY_TAG);
+  CHECK(abi.any_tag == MPI_ANY_TAG);
   CHECK(kUndefined == MPI_UNDEFINED);
-  CHECK(kThreadMultiple == MPI_THREAD_MULTIPLE);
+  CHECK(abi.thread_multiple == MPI_THREAD_MULTIPLE);
+  CHECK(abi.cartesian == MPI_CART && abi.graph == MPI_GRAPH);
+  CHECK(same(abi.no_op, MPI_NO_OP));
   CHECK(kLongestVersion >= MPI_MAX_LIBRARY_VERSION_STRING);
   int version, subversion;
   return MPI_Get_version(&version, &subversion);

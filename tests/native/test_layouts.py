@@ -32,6 +32,7 @@ ENUMERATIONS = {
     **{
         enumeration: {constant(name or "none"): value for value, name in enumerate(names)}
         for enumeration, names in {
+            "Reach": records.REACHES,
             "Denial": records.DENIALS,
             "Obstacle": records.OBSTACLES,
             "RegionPurpose": records.REGION_PURPOSES,

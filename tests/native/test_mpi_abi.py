@@ -23,7 +23,7 @@ def test_each_row_has_the_headers_parameters_and_narrows_exactly_the_wide_ones()
     }
     generator = runpy.run_path(str(NATIVE / "mpi" / "generate_wrappers.py"))
     functions = list(generator["read_table"]((NATIVE / "mpi" / "functions.table").read_text()))
-    assert len(functions) > 80
+    assert len(functions) > 200
     for function in functions:
         parameters = [text for text in declared[function.name] if text != "void"]
         assert len(function.parameters) == len(parameters), function.name
@@ -32,5 +32,6 @@ def test_each_row_has_the_headers_parameters_and_narrows_exactly_the_wide_ones()
             bool(re.search("MPI_(Count|Aint)", text))
             for text in declared.get(f"{function.name}_c", [])
         ]
+        widened = [now and "MPI_Aint" not in text for now, text in zip(wide, parameters, strict=False)]
         narrowed = [bool(generator["ROLES"][name].narrowed) for name in function.parameters]
-        assert narrowed == wide or not wide, function.name
+        assert narrowed == widened or not wide, function.name

@@ -17,6 +17,7 @@ FAILURES = {
     "abort": Failure(7, ("exited", 7, None), "Rank 1 called MPI_Abort with code 7"),
     "exit": Failure(5, ("exited", 5, None), "Rank 1 exited with status 5"),
 }
+DIAGNOSIS = "rank 1 is in MPI_Recv from rank 0 with tag 99 while ranks 0, 2-3 are in MPI_Allreduce"
 DEADLOCK = [["MPI_Allreduce"], ["MPI_Recv"], ["MPI_Allreduce"], ["MPI_Allreduce"]]
 
 
@@ -44,6 +45,7 @@ def wait_for_deadlock(path):
 
 
 def assert_deadlock_was_ended(result, words):
-    assert (result.json["run"]["status"], result.problems) == ("interrupted", [])
+    assert (result.json["run"]["status"], result.problems) == ("interrupted", ["hang"])
+    assert DIAGNOSIS in result.finding("hang")["message"]
     assert (result.calls("MPI_Allreduce"), open_calls(result)) == ([10] * 4, DEADLOCK)
     assert words in result.finding("job_interrupted")["message"]

@@ -170,6 +170,11 @@ class Profile:
 
     @property
     def problems(self):
+        """Less those about speed, which any job may have on a busy machine."""
+        return [code for code in self.warnings if code not in ("late_rank", "gpu_idle")]
+
+    @property
+    def warnings(self):
         return [
             finding["code"] for finding in self.json["findings"] if finding["severity"] != "info"
         ]

@@ -1,16 +1,32 @@
 ! Uses each kind of argument that differs in Fortran, on 4 ranks, and writes "function bytes" lines
-! to calls.RANK. With -DMODULE it has `use mpi` in the place of mpif.h.
+! to calls.RANK. With -DMODULE it has `use mpi` in the place of mpif.h, and with -DF08 `use mpi_f08`.
 program fortran_calls
-#ifdef MODULE
+#ifdef F08
+  use mpi_f08
+  implicit none
+#elif defined(MODULE)
   use mpi
   implicit none
 #else
   implicit none
   include 'mpif.h'
 #endif
-  integer :: e, rank, next, previous, comm, other, message, request, n, index, done, provided
-  integer :: out(400), in(400), requests(4), indices(4), status(MPI_STATUS_SIZE)
-  integer :: statuses(MPI_STATUS_SIZE, 4), types(4), ones(4), places(4), uneven(4)
+#ifdef F08
+  type(MPI_Comm) :: comm, other
+  type(MPI_Message) :: message
+  type(MPI_Request) :: request, requests(4)
+  type(MPI_Status) :: status, statuses(4)
+  type(MPI_Datatype) :: types(4)
+  type(MPI_File) :: file
+  type(MPI_Win) :: window
+#define SOURCE_OF(n) statuses(n)%MPI_SOURCE
+#else
+  integer :: comm, other, message, request, requests(4), types(4), file, window
+  integer :: status(MPI_STATUS_SIZE), statuses(MPI_STATUS_SIZE, 4)
+#define SOURCE_OF(n) statuses(MPI_SOURCE, n)
+#endif
+  integer :: e, rank, next, previous, n, index, done, provided
+  integer :: out(400), in(400), indices(4), ones(4), places(4), uneven(4)
   logical :: found
   character(len=16) :: name
 
@@ -36,7 +52,7 @@ program fortran_calls
   call mpi_waitall(4, requests, MPI_STATUSES_IGNORE, e); call note('MPI_Waitall', 0)
   call exchange
   call mpi_waitall(4, requests, statuses, e); call note('MPI_Waitall', 0)
-  if (statuses(MPI_SOURCE, 2) /= previous) stop 1
+  if (SOURCE_OF(2) /= previous) stop 1
   call exchange
   do n = 1, 4
     call mpi_waitany(4, requests, index, status, e); call note('MPI_Waitany', 0)
@@ -65,6 +81,23 @@ program fortran_calls
   call note('MPI_Reduce_scatter', 40)
   call mpi_alltoallw(out, ones, places, types, in, ones, places, types, comm, e)
   call note('MPI_Alltoallw', 16)
+
+  call mpi_file_open(comm, 'written.bin', MPI_MODE_CREATE + MPI_MODE_WRONLY, MPI_INFO_NULL, file, e)
+  call note('MPI_File_open', 0)
+  call mpi_file_write_at_all(file, int(8 * rank, MPI_OFFSET_KIND), out, 2, MPI_INTEGER, MPI_STATUS_IGNORE, e)
+  call note('MPI_File_write_at_all', 8)
+  call mpi_file_close(file, e); call note('MPI_File_close', 0)
+  call mpi_win_create(in, 400_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, comm, window, e); call note('MPI_Win_create', 0)
+  call mpi_win_fence(0, window, e); call note('MPI_Win_fence', 0)
+  call mpi_put(out, 3, MPI_INTEGER, next, 0_MPI_ADDRESS_KIND, 3, MPI_INTEGER, window, e); call note('MPI_Put', 12)
+  call mpi_win_fence(0, window, e); call note('MPI_Win_fence', 0)
+  call mpi_win_free(window, e); call note('MPI_Win_free', 0)
+#ifdef F08
+  call mpi_barrier(comm); call note('MPI_Barrier', 0)
+#ifdef LARGE
+  call mpi_bcast(in, 7_MPI_COUNT_KIND, MPI_INTEGER, 0, comm); call note('MPI_Bcast', merge(28, 0, rank == 3))
+#endif
+#endif
   call mpi_finalize(e); call note('MPI_Finalize', 0)
 
 contains

@@ -115,10 +115,44 @@ void gated() {
   for (int call = 0; call < 7; ++call) MPI_Barrier(MPI_COMM_WORLD);
 }
 
+// A copy of this program sends the answer.
+void spawn(char* program) {
+  MPI_Comm other;
+  MPI_Comm_get_parent(&other);
+  int answer = other == MPI_COMM_NULL ? 0 : 42;
+  if (answer) {
+    MPI_Send(&answer, 1, MPI_INT, 0, 0, other);
+  } else {
+    char name[] = "spawn", *arguments[] = {name, nullptr};
+    MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Recv(&answer, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
+    std::printf("%d\n", answer);
+  }
+  MPI_Comm_disconnect(&other);
+}
+
+int session() {
+#if MPI_VERSION >= 4
+  MPI_Session session;
+  MPI_Group group;
+  MPI_Comm comm;
+  int answer = 42;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+  MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+  MPI_Allreduce(MPI_IN_PLACE, &answer, 1, MPI_INT, MPI_MAX, comm);
+  std::printf("%d\n", answer);
+  MPI_Comm_free(&comm), MPI_Group_free(&group);
+  MPI_Session_finalize(&session);
+#endif
+  return 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::string name = argv[1];
+  if (name == "session") return session();
   int provided;
   const bool threaded = name.find("threads") != name.npos;
   MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
@@ -131,6 +165,7 @@ int main(int argc, char** argv) {
   if (name == "throwing_handler") throwing_handler();
   if (name == "aborting_handler") aborting_handler();
   if (name == "open_wait") open_wait();
+  if (name == "spawn") spawn(argv[0]);
   if (name == "gated") gated();
   MPI_Finalize();
 }

@@ -52,7 +52,7 @@ class ChunkIndex:
         return all(self._files[file] != self._directory.journal for file in files)
 
     def chunks_of(self, source: str) -> Iterator[Chunk]:
-        once_each = {place.sequence: place for place in sorted(self._places[source])}
+        once_each = {place.sequence: place for place in sorted(self._places.get(source, []))}
         for number, in_file in groupby(once_each.values(), key=lambda place: place.file):
             with self._files[number].open("rb") as file:
                 for place in in_file:

@@ -16,6 +16,8 @@ from mpiprof.store.writer import Column, Labels
 
 Columns = dict[str, Column]
 
+_COLLECTIVE = records.ACTIONS.index("collective")
+
 
 def events_in(batch: EventBatch, layout: type[ctypes.Structure]) -> NDArray[Any]:
     size = ctypes.sizeof(layout)
@@ -63,7 +65,7 @@ class EventDecoder:
         }
         if "start_ns" in fields:
             untimed = fields["duration_ns"] == records.UNTIMED
-            start_ns = fields["start_ns"] + self._placed.clock_offset_ns
+            start_ns = self._placed.clock.of_each(fields["start_ns"])
             columns["start_ns"] = np.ma.masked_array(start_ns, untimed)
             columns["duration_ns"] = np.ma.masked_less(fields["duration_ns"], 0)
         return table, columns | derived
@@ -80,7 +82,8 @@ class EventDecoder:
                     "function": self._mpi_function(fields["site"]),
                     "action": Labels(fields["action"], records.ACTIONS),
                     "stage": Labels(fields["stage"], records.STAGES),
-                    **null_where(0, "communicator", "number", "request"),
+                    **null_where(0, "communicator", "number", "ordinal", "request"),
+                    "reach": Labels(np.where(fields["action"] == _COLLECTIVE, fields["reach"] + 1, 0), (None, *records.REACHES)),
                     **null_where(records.NONE, "peer", "tag"),
                 }
             case records.PollsEvent:
@@ -94,6 +97,8 @@ class EventDecoder:
                     "measured": fields["duration_ns"] == records.MEASURED,
                     **null_where(0, "correlation", "graph"),
                 }
+            case records.NeighbourEvent:
+                return "neighbours", {}
             case records.PassEvent:
                 return "counter_passes", {}
             case records.RegionEvent:

@@ -10,6 +10,7 @@ from mpiprof.aggregator.chunk_index import run_of
 from mpiprof.aggregator.merge import merge
 from mpiprof.aggregator.team import ALONE, Team, on_first
 from mpiprof.protocol import run_lock
+from mpiprof.protocol.hang_watch import must_abort
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest, UnreadableManifestError
 from mpiprof.store.report import Report, checksums_of, open_tables
@@ -33,6 +34,7 @@ def finish(
         sealed = dataclasses.replace(
             manifest,
             merged=True,
+            hang_aborted=manifest.hang_aborted or must_abort(directory.incoming),
             merged_bytes=chunk_bytes,
             # The end of a growing file is not damage.
             damage=[] if so_far else merged.damage,

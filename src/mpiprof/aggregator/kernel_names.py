@@ -45,10 +45,10 @@ def name_kernel(mangled: str) -> KernelName:
     name = qualified.rpartition("::")[2]
     label, routine, line = qualified, None, None
     if match := _OPENMP_KERNEL.fullmatch(mangled) or _OPENACC_KERNEL.fullmatch(demangled):
-        routine, line = _routine(match["routine"]), int(match["line"])
+        routine, line = routine_of(match["routine"]), int(match["line"])
         label = f"{routine}, line {line}"
     elif match := _GCC_KERNEL.fullmatch(mangled):
-        routine = _routine(match["routine"])
+        routine = routine_of(match["routine"])
         label = f"{routine}, region {match['region']}"
     elif mangled == "optixLaunch":  # The native library names it so.
         label = "OptiX launch"
@@ -68,7 +68,7 @@ def _demangle(symbol: str) -> str:
         return symbol
 
 
-def _routine(symbol: str) -> str:
+def routine_of(symbol: str) -> str:
     demangled = _demangle(symbol)
     return _split_function(demangled)[0] if demangled != symbol else symbol
 

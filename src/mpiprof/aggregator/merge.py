@@ -8,17 +8,20 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from mpiprof.aggregator.call_sites import Site, resolve
 from mpiprof.aggregator.chunk_index import ChunkIndex
+from mpiprof.aggregator.clocks import Clock
 from mpiprof.aggregator.counter_rows import counter_rows
 from mpiprof.aggregator.event_columns import EventDecoder
 from mpiprof.aggregator.kernel_names import KernelName, name_kernel
+from mpiprof.aggregator.meetings import Meetings, meetings_in, readings_from
 from mpiprof.aggregator.placing import Claim, Placing, place
 from mpiprof.aggregator.rank_rows import missed_process_rows, rank_row
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.aggregator.team import ALONE, Team, on_each, on_first
 from mpiprof.aggregator.total_rows import PlacedProcess, process_row, total_rows
 from mpiprof.protocol import rank_list, records
-from mpiprof.protocol.chunks import ProtocolError
+from mpiprof.protocol.chunks import EventBatch, ProtocolError
 from mpiprof.protocol.decoding import batches_in, state_in
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
@@ -37,8 +40,10 @@ def merge(
     index = ChunkIndex(directory, on_first(team, directory.chunk_files), manifest.run, team)
     share = _Share(index, manifest)
     surveys = on_each(team, share.survey)
-    placing = place(chain.from_iterable(claims for claims, _ in surveys), manifest)
-    kernels = sorted(set().union(*(kernels for _, kernels in surveys)))
+    placing = place(chain.from_iterable(claims for claims, _, _ in surveys), manifest)
+    _align_by_collectives(placing, share, team)
+    kernels = sorted(set().union(*(kernels for _, kernels, _ in surveys)))
+    sites = set().union(*(sites for _, _, sites in surveys))
     folders = [tables / f".share-{member}" for member in range(team.size)]
 
     def write_share() -> bool:
@@ -48,6 +53,8 @@ def merge(
                     writer.add_row("ranks", {"rank": rank, "end": "lost", "data": "missing"})
                 for kernel in kernels:
                     writer.add_row("kernel_names", kernel._asdict())
+                for row in resolve(sites):
+                    writer.add_row("call_sites", row)
             return share.write(placing, writer)
 
     def join_shares() -> None:
@@ -65,6 +72,25 @@ def merge(
     return Merged(damage, all_final and bool(placing.size) and not placing.missing_ranks)
 
 
+def _align_by_collectives(placing: Placing, share: "_Share", team: Team) -> None:
+    """For the hosts that never read the aggregator's clock."""
+    if not (unaligned := [host for host in placing.hosts if host.clock.error_ns is None]):
+        return
+    reference = next(host for host in placing.hosts if host.clock.error_ns is not None)
+    theirs = max(on_each(team, lambda: share.meetings(reference.claims[0].source)), key=len)
+
+    def align_own() -> dict[int, Clock]:
+        return {
+            host.number: host.align(readings, reference.clock.error_ns or 0)
+            for host in unaligned
+            if (readings := readings_from(share.meetings(host.claims[0].source), theirs, reference.clock))
+        }
+
+    for clocks in on_each(team, align_own):
+        for number, clock in clocks.items():
+            placing.hosts[number].clock = clock
+
+
 class _Share:
     """The ranks that one member merges. Each is read twice, so that only one is in memory."""
 
@@ -72,15 +98,23 @@ class _Share:
         self._index = index
         self._manifest = manifest
 
-    def survey(self) -> tuple[list[Claim], set[KernelName]]:
-        claims, kernels = [], set()
+    def survey(self) -> tuple[list[Claim], set[KernelName], set[Site]]:
+        claims, kernels, sites = [], set(), set()
         for source in self._index.sources:
             state = self._replay(source)
             claims.append(Claim.of(source, state))
             for process in state.processes.values():
                 for cell in process.cells(records.KernelCell).values():
                     kernels.add(name_kernel(process.text(cell.mangled)))
-        return claims, kernels
+                for site in process.cells(records.SiteCell).values():
+                    sites.add(Site(process.text(site.module), site.module_stamp, site.address))
+        return claims, kernels, sites
+
+    def meetings(self, source: str) -> Meetings:
+        """Give none for another member's source."""
+        with self._noting_damage(source):
+            return meetings_in(self._replay(source), self._batches(source))
+        return {}
 
     def write(self, placing: Placing, writer: TableWriter) -> bool:
         """Give whether the totals of all these ranks are final."""
@@ -105,19 +139,24 @@ class _Share:
                 state.apply(state_in(chunk))
         return state
 
+    def _batches(self, source: str) -> Iterator[EventBatch]:
+        for chunk in self._index.chunks_of(source):
+            with self._noting_damage(source):
+                yield from batches_in(chunk)
+
     def _write_rank(
         self, source: str, state: RankState, placing: Placing, writer: TableWriter
     ) -> None:
-        rank, offset_ns = placing.rank_of[source], placing.offset_ns_of[source]
+        rank, host = placing.rank_of[source], placing.host_of[source]
         wanted = self._manifest.limits.ranks
         traced = not wanted or rank_list.holds(wanted, rank)
         placed_row = {
             "traced": traced,
             "spooled": self._index.was_spooled(source),
-            "clock_error_ns": placing.clock_error_ns,
+            "clock": host.number,
         }
         writer.add_row(
-            "ranks", rank_row(rank, state, offset_ns, self._manifest.program) | placed_row
+            "ranks", rank_row(rank, state, host.clock, self._manifest.program) | placed_row
         )
         by_pid = sorted(state.processes.items(), key=lambda entry: entry[1].pid)
         processes = {
@@ -125,7 +164,7 @@ class _Share:
                 state=process,
                 rank=rank,
                 process=number,
-                clock_offset_ns=offset_ns,
+                clock=host.clock,
                 end_ns=min(process.ended_ns or state.end_ns, state.end_ns),
                 traced=traced,
                 truncated=state.truncated_ns is not None,
@@ -146,12 +185,10 @@ class _Share:
     ) -> Counter[str]:
         decoders = {segment: EventDecoder(placed) for segment, placed in processes.items()}
         stored: Counter[str] = Counter()
-        for chunk in self._index.chunks_of(source):
-            with self._noting_damage(source):
-                for batch in batches_in(chunk):
-                    # An idle daemon's, or a process's whose totals are lost too, as a finding says.
-                    if batch.segment not in decoders:
-                        continue
+        for batch in self._batches(source):
+            # Else an idle daemon's, or a process's whose totals are lost too, as a finding says.
+            if batch.segment in decoders:
+                with self._noting_damage(source):
                     table, columns = decoders[batch.segment].decode(batch)
                     writer.add_columns(table, batch.events, columns)
                     stored[batch.segment] += batch.events

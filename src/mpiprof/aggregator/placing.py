@@ -1,11 +1,14 @@
 """Giving each source of chunks its rank and its clock. Every member of a merge gets the same."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
+from mpiprof.aggregator.clocks import Clock
 from mpiprof.aggregator.rank_state import RankState
+from mpiprof.protocol.notes import ClockReading
 from mpiprof.store.manifest import Manifest
 
 
@@ -18,23 +21,39 @@ class Claim(NamedTuple):
     clock: str
     wall_clock_offset_ns: int | None
     start_ns: int
+    end_ns: int
+    readings: list[ClockReading]
 
     @classmethod
     def of(cls, source: str, state: RankState) -> "Claim":
         identity = state.identity
-        rank, size = state.rank_and_size
         clock, wall = (
             (identity.clock, identity.wall_clock_offset_ns) if identity else (source, None)
         )
-        return cls(source, rank, size, clock, wall, state.start_ns)
+        times = (state.start_ns, state.end_ns, state.readings)
+        return cls(source, *state.rank_and_size, clock, wall, *times)
+
+
+@dataclass
+class Host:
+    """The sources that share a clock, by rank."""
+
+    number: int
+    claims: list[Claim]
+    clock: Clock
+
+    def align(self, readings: list[ClockReading], more_error_ns: int = 0) -> Clock:
+        start_ns = min(claim.start_ns for claim in self.claims)
+        end_ns = max(claim.end_ns for claim in self.claims)
+        return Clock.from_readings(readings, start_ns, end_ns, more_error_ns)
 
 
 @dataclass(frozen=True)
 class Placing:
     rank_of: dict[str, int]
-    offset_ns_of: dict[str, int]  # Turns a source's times into times since the run began.
+    hosts: list[Host]
+    host_of: dict[str, Host]
     size: int | None  # None if nothing tells how many ranks there should be.
-    clock_error_ns: int | None
 
     @property
     def missing_ranks(self) -> list[int]:
@@ -43,7 +62,7 @@ class Placing:
 
 
 def place(claims: Iterable[Claim], manifest: Manifest) -> Placing:
-    claims = sorted(claims)
+    claims = sorted(claims, key=lambda claim: claim.source)
     source_of: dict[int, str] = {}
     unnumbered = []
     for claim in claims:
@@ -54,16 +73,37 @@ def place(claims: Iterable[Claim], manifest: Manifest) -> Placing:
     rank_of = dict(zip(unnumbered, free, strict=False))
     rank_of |= {source: rank for rank, source in source_of.items()}
 
-    # Hosts are aligned by their wall clocks, whose error is not known.
-    starts = (claim.start_ns + at for claim in claims if (at := claim.wall_clock_offset_ns))
-    origin_ns = manifest.started_unix_ns or min(starts, default=0)
-    offset_of_clock: dict[str, int] = {}
-    for claim in claims:
-        wall = claim.wall_clock_offset_ns
-        offset_of_clock.setdefault(claim.clock, wall - origin_ns if wall else -claim.start_ns)
+    hosts = _hosts(sorted(claims, key=lambda claim: rank_of[claim.source]), manifest)
     return Placing(
         rank_of=rank_of,
-        offset_ns_of={claim.source: offset_of_clock[claim.clock] for claim in claims},
+        hosts=hosts,
+        host_of={claim.source: host for host in hosts for claim in host.claims},
         size=max([manifest.ranks_requested or 0, *(claim.size or 0 for claim in claims)]) or None,
-        clock_error_ns=0 if len(offset_of_clock) == 1 else None,
     )
+
+
+def _hosts(claims: list[Claim], manifest: Manifest) -> list[Host]:
+    by_clock = defaultdict(list)
+    for claim in claims:
+        by_clock[claim.clock].append(claim)
+    starts = (claim.start_ns + at for claim in claims if (at := claim.wall_clock_offset_ns))
+    origin_ns = manifest.started_unix_ns or min(starts, default=0)
+
+    hosts = []
+    for name, sharing in by_clock.items():
+        wall = sharing[0].wall_clock_offset_ns
+        by_wall = Clock(wall - origin_ns if wall else -sharing[0].start_ns, error_ns=None)
+        host = Host(len(hosts), sharing, by_wall)
+        readings = [
+            ClockReading(at, least - manifest.started_ns, most - manifest.started_ns)
+            for claim in sharing
+            for at, least, most in claim.readings
+        ]
+        if name == manifest.clock:
+            host.clock = Clock(-manifest.started_ns, error_ns=0)
+        elif readings:
+            host.clock = host.align(readings)
+        hosts.append(host)
+    if hosts and all(host.clock.error_ns is None for host in hosts):
+        hosts[0].clock = Clock(hosts[0].clock.offset_ns, error_ns=0)  # It sets the run's time.
+    return hosts

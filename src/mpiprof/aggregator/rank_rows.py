@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
+from mpiprof.aggregator.clocks import Clock
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.executables import contains_mpi
 from mpiprof.store.writer import Row
 
 
-def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
+def rank_row(rank: int, state: RankState, clock: Clock, program: str) -> Row:
     keeper, identity, processes = state.keeper, state.identity, state.process_cells
     row: Row = {
         "rank": rank,
@@ -17,10 +18,12 @@ def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
         "host_has_gpu": identity and identity.has_gpu,
         "cpus": identity and identity.cpus,
         "visible_devices": identity and identity.visible_devices,
-        "truncated_ns": state.truncated_ns and state.truncated_ns + offset_ns,
+        "truncated_ns": state.truncated_ns and clock(state.truncated_ns),
         "data": "final" if state.final else "snapshot",
-        "start_ns": state.start_ns + offset_ns,
-        "end_ns": state.end_ns + offset_ns,
+        "start_ns": clock(state.start_ns),
+        "end_ns": clock(state.end_ns),
+        "progress_ns": clock(state.progress_ns) if state.progress_ns else None,
+        "clock_error_ns": clock.error_ns,
         "end": "lost",
     }
     if binding := state.binding:
@@ -34,7 +37,7 @@ def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
         row["static_mpi"] = next(filter(contains_mpi, programs), None)
     if keeper and keeper.outside_signal:
         row["outside_signal"] = keeper.outside_signal
-        row["outside_signal_ns"] = keeper.outside_signal_ns + offset_ns
+        row["outside_signal_ns"] = clock(keeper.outside_signal_ns)
     if keeper and keeper.end_ns:
         row |= (
             {"end": "signaled", "signal": keeper.signal}
@@ -44,7 +47,7 @@ def rank_row(rank: int, state: RankState, offset_ns: int, program: str) -> Row:
     # Under most launchers no keeper lives to see the exit that MPI_Abort causes.
     if aborted := next((process for process in processes if process.abort_ns), None):
         row |= {"end": "exited", "exit_code": aborted.abort_code, "signal": None}
-        row["abort_ns"] = aborted.abort_ns + offset_ns
+        row["abort_ns"] = clock(aborted.abort_ns)
     return row
 
 

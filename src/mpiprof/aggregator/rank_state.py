@@ -9,7 +9,7 @@ from typing import TypeVar
 from mpiprof.protocol import layout, records
 from mpiprof.protocol.chunks import ProcessUpdate, ProtocolError, State
 from mpiprof.protocol.layout import KeeperStatus
-from mpiprof.protocol.notes import Binding, Identity, MissedProcess
+from mpiprof.protocol.notes import Binding, ClockReading, Identity, MissedProcess
 
 Cell = TypeVar("Cell", bound=ctypes.Structure)
 
@@ -81,9 +81,13 @@ class RankState:
     programs: set[bytes] = field(default_factory=set)
     binding: Binding | None = None
     truncated_ns: int | None = None
+    progress_ns: int = 0
+    readings: list[ClockReading] = field(default_factory=list)
 
     def apply(self, state: State) -> None:
         self.taken_ns = max(self.taken_ns, state.taken_ns)
+        self.progress_ns = max(self.progress_ns, state.progress_ns)
+        self.readings += [state.reading] if state.reading else []
         self.saw_last_chunk |= state.last
         self.processes_ended = max(self.processes_ended, state.processes_ended)
         self.identity = state.identity or self.identity

@@ -7,10 +7,11 @@ import zmq
 
 from mpiprof.aggregator.roll_call import RollCall
 from mpiprof.protocol import chunk_file
-from mpiprof.protocol.chunks import Chunk, ProtocolError, acknowledgement
+from mpiprof.protocol.chunks import PING, Chunk, ProtocolError, acknowledgement, stamped
 from mpiprof.protocol.decoding import decode_chunk
 
 _MOST_CHUNKS_A_WRITE = 64
+_LOOK_EVERY_MS = 250
 
 
 class _Arrival(NamedTuple):
@@ -28,8 +29,9 @@ def receive(
     poller = zmq.Poller()
     for watched in (*sockets, lifeline):
         poller.register(watched, zmq.POLLIN)
-    while ready := [socket for socket, _ in poller.poll() if socket != lifeline]:
-        for socket in ready:
+    while lifeline not in (ready := [socket for socket, _ in poller.poll(_LOOK_EVERY_MS)]) or ready[1:]:
+        roll_call.watch_for_hang()
+        for socket in (each for each in sockets if each in ready):
             arrivals = _take_waiting(socket, run)
             try:
                 chunk_file.append(file, (arrival.encoded for arrival in arrivals))
@@ -45,6 +47,8 @@ def _take_waiting(socket: zmq.SyncSocket, run: str) -> list[_Arrival]:
     with contextlib.suppress(zmq.Again):
         for _ in range(_MOST_CHUNKS_A_WRITE):
             agent, encoded, *more = socket.recv_multipart(zmq.NOBLOCK)
+            if encoded.startswith(PING):
+                socket.send_multipart([agent, stamped(encoded[: len(PING) + 8])])
             with contextlib.suppress(ProtocolError):
                 if not more and (chunk := decode_chunk(encoded)).run == run:
                     arrivals.append(_Arrival(agent, chunk, encoded))

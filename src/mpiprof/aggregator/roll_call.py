@@ -1,22 +1,41 @@
-"""What cannot wait for the merge: that a rank has failed, and that all have finished."""
+"""What cannot wait for the merge: that a rank has failed, that all hang, or have finished."""
 
 import contextlib
 import os
 import signal
+import time
 from collections.abc import Callable
 
 from mpiprof.protocol.chunks import Chunk, ProtocolError, State
 from mpiprof.protocol.decoding import state_in
+from mpiprof.protocol.hang_watch import HangWatch, must_abort
 from mpiprof.protocol.layout import KeeperStatus
 
 
 class RollCall:
-    def __init__(self, *, announces: bool, on_complete: Callable[[], object]) -> None:
+    def __init__(self, *, announces: bool, on_complete: Callable[[], object], incoming: str, hang_timeout_ns: int) -> None:
+        self._incoming = incoming
+        self.hang_watch = HangWatch(incoming) if hang_timeout_ns else None
+        self._may_hang_at_ns = time.monotonic_ns() + hang_timeout_ns
+        self._at_work: set[str] = set()
         self._announces = announces
         self._on_complete = on_complete
         self._finished: set[str] = set()
 
+    def watch_for_hang(self) -> None:
+        if not self.hang_watch or time.monotonic_ns() < self._may_hang_at_ns:
+            return
+        with contextlib.suppress(OSError):
+            if diagnosis := self.hang_watch.poll(is_quiet=not self._at_work):
+                os.write(2, f"mpiprof: {diagnosis}\n".encode())
+                if must_abort(self._incoming):
+                    os.kill(os.getppid(), signal.SIGTERM)
+
     def note(self, chunk: Chunk) -> None:
+        if chunk.is_quiet or chunk.is_last:
+            self._at_work.discard(chunk.source)
+        elif chunk.source not in self._finished:
+            self._at_work.add(chunk.source)
         if not chunk.is_last or chunk.source in self._finished:
             return
         with contextlib.suppress(ProtocolError, OSError):

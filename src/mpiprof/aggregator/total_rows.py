@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mpiprof.aggregator.clocks import Clock
 from mpiprof.aggregator.kernel_names import name_kernel
 from mpiprof.aggregator.rank_state import ProcessState
 from mpiprof.protocol import records
@@ -17,7 +18,7 @@ class PlacedProcess:
     state: ProcessState
     rank: int
     process: int
-    clock_offset_ns: int
+    clock: Clock
     end_ns: int  # On its own clock.
     traced: bool
     truncated: bool
@@ -49,7 +50,7 @@ def process_row(placed: PlacedProcess, events_stored: int) -> Row:
         command=shlex.join(state.words(process.command)),
         recorded=True,
         cpus=placed.optional_text(process.cpus),
-        start_ns=process.start_ns + placed.clock_offset_ns,
+        start_ns=placed.clock(process.start_ns),
         events=events_stored,
         events_dropped=dropped,
         totals_lost=process.totals_lost,
@@ -63,7 +64,7 @@ def process_row(placed: PlacedProcess, events_stored: int) -> Row:
             "cuda_state": "flushed"
             if cuda_state == "tracing" and not cuda.buffers_out
             else cuda_state,
-            "first_capture_ns": cuda.first_capture_ns + placed.clock_offset_ns
+            "first_capture_ns": placed.clock(cuda.first_capture_ns)
             if cuda.first_capture_ns
             else None,
             "cuda_error": placed.optional_text(cuda.error),
@@ -113,6 +114,7 @@ def _mpi_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 calls=cell.calls,
                 total_ns=cell.total_ns,
                 bytes_sent=cell.bytes_sent,
+                bytes_read=cell.bytes_read,
             ),
         )
     for peer in state.cells(records.PeerCell).values():
@@ -124,7 +126,7 @@ def _mpi_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 at_site(
                     thread.open_site,
                     thread=thread.thread,
-                    start_ns=thread.open_start_ns + placed.clock_offset_ns,
+                    start_ns=placed.clock(thread.open_start_ns),
                     communicator=thread.open_communicator or None,
                     peer=_unless_none(thread.open_peer),
                     tag=_unless_none(thread.open_tag),
@@ -137,7 +139,7 @@ def _mpi_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 at_site(
                     polls.run.site,
                     thread=polls.run.thread,
-                    start_ns=polls.run.start_ns + placed.clock_offset_ns,
+                    start_ns=placed.clock(polls.run.start_ns),
                     duration_ns=polls.run.duration_ns,
                     inside_ns=polls.run.inside_ns,
                     calls=polls.run.calls,
@@ -183,6 +185,10 @@ def _cuda_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
                 total_ns=copy.total_ns,
             ),
         )
+    for waiting in state.cells(records.OpenCudaCallCell).values():
+        if waiting.start_ns:
+            function, start_ns = state.text(waiting.function), placed.clock(waiting.start_ns)
+            yield "open_calls", placed.row(thread=waiting.thread, start_ns=start_ns, function=function)
     for call in state.cells(records.CudaCallCell).values():
         yield (
             "cuda_call_totals",
@@ -220,7 +226,7 @@ def _nvtx_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
             named(
                 cell,
                 thread=_unless_none(cell.thread),
-                start_ns=cell.start_ns + placed.clock_offset_ns,
+                start_ns=placed.clock(cell.start_ns),
                 duration_ns=duration_ns,
                 mpi_ns=mpi_ns,
                 depth=cell.depth,

@@ -56,14 +56,14 @@ SELECT owner AS uuid, scaled_up(busy_ns, traced_ns, exact_ns) AS busy_ns
 FROM exact LEFT JOIN traced USING (owner) LEFT JOIN busy USING (owner);
 
 -- The part of the MPI time during which the GPU was busy too. A call's share is the busy time up
--- to its end less that up to its start. A run of polls counts by the fraction spent inside them.
+-- to its end less that up to its start. A polling loop counts by its share of MPI time.
 CREATE VIEW mpi_during_gpu AS
 WITH calls AS (
     SELECT rank, start_ns, duration_ns, 1.0::DOUBLE AS weight FROM stored.mpi_events
     WHERE first_of_call
     UNION ALL
-    SELECT rank, start_ns, duration_ns, inside_ns / duration_ns FROM stored.mpi_polls
-    WHERE duration_ns > 0
+    SELECT rank, from_ns, to_ns - from_ns, mpi_ns / (to_ns - from_ns) FROM polling_loops
+    WHERE to_ns > from_ns
 ), edges AS (
     SELECT rank, unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-weight, weight]) AS sign
     FROM calls SEMI JOIN gpu_busy USING (rank)

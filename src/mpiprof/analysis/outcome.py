@@ -7,6 +7,8 @@ from mpiprof.store.report import Report
 
 Status = Literal["complete", "failed", "interrupted", "running"]
 
+_HANG_STATUS = 124  # As for `timeout`.
+
 # An end within a minute of a request from outside was caused by the launcher, and is never first.
 _FIRST_FAILURE = """
 SELECT rank, exit_code, signal, abort_ns IS NOT NULL AS aborted, coalesce(abort_ns, end_ns) AS at_ns
@@ -47,6 +49,8 @@ class Outcome:
 
 def find_outcome(report: Report) -> Outcome:
     manifest = report.manifest
+    if manifest.hang_aborted:
+        return Outcome("interrupted", _HANG_STATUS)
     (ends,) = report.rows(_ENDS)
     status = manifest.launcher_status
     all_succeeded = 0 < ends["succeeded"] == ends["ranks"]

@@ -1,10 +1,10 @@
 """Defining the analysis's views on an open report."""
 
-from importlib.resources import files
-
 from mpiprof.analysis.optix import split_optix_launches
+from mpiprof.analysis.scripts import run_script
 from mpiprof.analysis.selection.launches import define_selection
 from mpiprof.analysis.selection.parsed import Selection
+from mpiprof.analysis.waits import find_waits, match_operations
 from mpiprof.store.report import Report
 from mpiprof.counters.sets import SETS
 from mpiprof.store.sql_text import quoted
@@ -16,6 +16,7 @@ JSON_TABLES = (
     "mpi",
     "sites",
     "traffic",
+    "waits",
     "kernels",
     "roofline",
     "counters",
@@ -31,17 +32,21 @@ def define_views(report: Report, selection: Selection) -> None:
     for name, value in (
         ("no_gpu", not report.manifest.traces_gpu),
         ("reads_counters", counters.given),
+        ("has_window", report.manifest.limits.has_window),
         ("has_set", bool(counters.set)),
     ):
         report.connection.execute(f"SET VARIABLE {name} = {value}")
     split_optix_launches(report)
+    match_operations(report)
+    find_waits(report)
     _define_metric_roles(report)
-    _run_script(report, "gpu_time.sql")
-    _run_script(report, "launches.sql")
-    _run_script(report, "counters.sql")
-    _run_script(report, "selection/ranges.sql")
+    run_script(report, "gpu_time.sql")
+    run_script(report, "launches.sql")
+    run_script(report, "counters.sql")
+    run_script(report, "selection/ranges.sql")
     define_selection(report, selection)
-    _run_script(report, "tables.sql")
+    run_script(report, "tables.sql")
+    run_script(report, "activities.sql")
 
 
 def _define_metric_roles(report: Report) -> None:
@@ -56,5 +61,3 @@ def _define_metric_roles(report: Report) -> None:
     )
 
 
-def _run_script(report: Report, name: str) -> None:
-    report.connection.execute(files("mpiprof.analysis").joinpath(name).read_text("utf-8"))

@@ -21,7 +21,8 @@ SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
     (SELECT coalesce(sum(total_ns) FILTER (is_measured), 0) / nullif(sum(total_ns), 0)
      FROM stored.kernel_totals LEFT JOIN (
          SELECT rank, kernel, true AS is_measured FROM best_samples WHERE coalesce(fault, gap) IS NULL
-     ) USING (rank, kernel) WHERE getvariable('reads_counters')) AS counters_coverage
+     ) USING (rank, kernel) WHERE getvariable('reads_counters')) AS counters_coverage,
+    (SELECT share FROM wait_coverage) AS waits_coverage
 FROM stored.ranks
 """
 
@@ -37,8 +38,8 @@ FROM ({rows}), reported WHERE total_ns IS NOT NULL
 GROUP BY key, ranks ORDER BY mean_ns DESC, key LIMIT {top}
 """
 _TIME = """
-SELECT rank, unnest(['wall', 'mpi', 'gpu', 'other']) AS key, key AS name, NULL::BIGINT AS count,
-    NULL::BIGINT AS bytes, unnest([wall_ns, mpi_ns, gpu_ns, other_ns]) AS total_ns
+SELECT rank, unnest(['wall', 'mpi', 'wait', 'gpu', 'other']) AS key, key AS name, NULL::BIGINT AS count,
+    NULL::BIGINT AS bytes, unnest([wall_ns, mpi_ns, wait_ns, gpu_ns, other_ns]) AS total_ns
 FROM ranks
 """
 _MPI = """
@@ -78,6 +79,11 @@ class Run:
     events_dropped: int
     counters_coverage: float | None
     sync: bool
+    waits_coverage: float | None
+    load_balance: float | None
+    communication_efficiency: float | None
+    parallel_efficiency: float | None
+    hidden_mpi_share: float | None
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class Analysis:
 class Summary:
     run: Run
     findings: list[Finding]
-    time: dict[str, Spread]  # wall, mpi, gpu and other, each where it was measured.
+    time: dict[str, Spread]  # wall, mpi, wait, gpu and other, each where it was measured.
     mpi: list[Spread]
     kernels: list[Spread]
     only_selected: bool  # Whether `kernels` holds just the launches that the filters selected.
@@ -130,7 +136,7 @@ def analyse(report: Report, filters: Filters | None = None) -> Analysis:
         outcome.status,
         outcome.exit_code,
         sync=report.manifest.sync,
-        **report.rows(_RUN)[0],
+        **report.rows(f"FROM ({_RUN}), efficiency")[0],
     )
     return Analysis(report, run, selection.filters, find_all(report, outcome, selection))
 

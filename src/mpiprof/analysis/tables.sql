@@ -4,18 +4,66 @@ CREATE VIEW gpu_unseen AS
 SELECT rank FROM stored.processes WHERE cuda_state IN ('unavailable', 'conflict')
 UNION SELECT rank FROM stored.ranks WHERE getvariable('no_gpu');
 
+CREATE TEMP TABLE site_names AS
+SELECT rank, site, function, module, address, file, line,
+    CASE WHEN line IS NOT NULL AND call_sites.symbol IS NOT NULL THEN call_sites.symbol
+         ELSE coalesce(call_sites.symbol || printf('+0x%x', "offset"),
+                       coalesce(parse_filename(module) || '+', '') || printf('0x%x', address))
+    END AS name,
+    coalesce(parse_filename(file) || ':' || line, name) AS place,
+    function || ' (' || place || ')' AS call, process
+FROM stored.mpi_totals LEFT JOIN stored.call_sites USING (module, address);
+
+-- Only ranks whose calls were traced can have waits.
+CREATE VIEW analysed_ranks AS SELECT rank FROM mpi_processes WHERE events > 0;
+
+-- The wait of a polling loop may exceed the time inside its polls.
+CREATE VIEW site_totals AS
+SELECT totals.*, file, line, name, CASE WHEN rank IN (FROM analysed_ranks)
+    THEN least(coalesce(wait_ns, 0), totals.total_ns) END AS wait_ns
+FROM stored.mpi_totals AS totals JOIN site_names USING (rank, process, site) LEFT JOIN (
+    SELECT rank, process, site, sum(total_ns) AS wait_ns FROM blame JOIN mpi_processes USING (rank)
+    GROUP BY ALL
+) USING (rank, process, site);
+
+CREATE VIEW waits AS
+SELECT rank, caused_by, function, pattern::VARCHAR AS pattern, sum(total_ns)::BIGINT AS total_ns
+FROM blame JOIN mpi_processes USING (rank) JOIN site_names USING (rank, process, site)
+GROUP BY rank, caused_by, function, pattern ORDER BY total_ns DESC, rank, caused_by, function, pattern;
+
+-- Nothing can be waited for in MPI_Init, as far as the analysis sees.
+CREATE VIEW wait_coverage AS
+WITH whole AS (
+    SELECT sum(total_ns) AS total_ns FROM stored.mpi_totals WHERE function NOT LIKE 'MPI_Init%'
+), partial AS (
+    SELECT rank FROM stored.processes JOIN stored.ranks USING (rank)
+    WHERE events_dropped > 0 OR NOT traced OR truncated_ns IS NOT NULL OR getvariable('has_window')
+), untraced AS (
+    SELECT sum(total_ns) AS total_ns FROM (
+        SELECT rank, function, total_ns FROM stored.mpi_totals
+        UNION ALL SELECT rank, function, -duration_ns FROM stored.mpi_events WHERE first_of_call
+        UNION ALL SELECT rank, function, -inside_ns FROM stored.mpi_polls
+    ) WHERE rank IN (FROM partial) AND function NOT LIKE 'MPI_Init%'
+)
+SELECT CASE WHEN (SELECT count(*) FROM mpi_processes) > 1 THEN least(1, greatest(0, 1 - (
+        coalesce(untraced.total_ns, 0)
+        + (SELECT coalesce(sum(total_ns), 0) FROM direct_waits WHERE cause IS NULL)
+    ) / greatest(whole.total_ns, 1))) END AS share,
+    EXISTS (FROM mpi_processes WHERE error_ns IS NULL) AS unaligned
+FROM whole, untraced;
+
 CREATE VIEW mpi AS
 SELECT rank, function, sum(calls)::BIGINT AS calls, sum(bytes_sent)::BIGINT AS bytes_sent,
-    sum(total_ns)::BIGINT AS total_ns
-FROM stored.mpi_totals GROUP BY rank, function HAVING sum(calls) > 0
+    sum(bytes_read)::BIGINT AS bytes_read, sum(total_ns)::BIGINT AS total_ns,
+    sum(wait_ns)::BIGINT AS wait_ns, (sum(total_ns) - sum(wait_ns))::BIGINT AS transfer_ns
+FROM site_totals GROUP BY rank, function HAVING sum(calls) > 0
 ORDER BY rank, function;
 
 CREATE VIEW sites AS
-SELECT function, NULL::VARCHAR AS file, NULL::INTEGER AS line,
-    coalesce(parse_filename(module) || '+', '') || printf('0x%x', address) AS symbol, module,
-    sum(calls)::BIGINT AS calls, sum(total_ns)::BIGINT AS total_ns
-FROM stored.mpi_totals GROUP BY function, module, address HAVING sum(calls) > 0
-ORDER BY total_ns DESC, function, module, address;
+SELECT function, file, line, name AS symbol, module, sum(calls)::BIGINT AS calls,
+    sum(total_ns)::BIGINT AS total_ns, sum(wait_ns)::BIGINT AS wait_ns
+FROM site_totals GROUP BY function, file, line, name, module HAVING sum(calls) > 0
+ORDER BY total_ns DESC, function, module, file, line, name;
 
 CREATE VIEW traffic AS
 SELECT rank AS source, peer AS destination, sum(messages)::BIGINT AS messages,
@@ -113,15 +161,22 @@ CREATE VIEW processes AS
 SELECT rank, pid, parent_pid, command, recorded FROM stored.processes
 ORDER BY rank, process;
 
-CREATE VIEW ranks AS
+CREATE TEMP TABLE ranks AS
 WITH mpi_time AS (
     -- The call that a rank died in, or is in now, is MPI time too.
     SELECT rank, sum(total_ns)::BIGINT AS mpi_ns
     FROM (SELECT rank, total_ns FROM stored.mpi_totals
           UNION ALL
           SELECT rank, greatest(0, end_ns - calls.start_ns)
-          FROM stored.open_calls AS calls JOIN stored.ranks USING (rank))
+          FROM stored.open_calls AS calls JOIN stored.ranks USING (rank) WHERE function LIKE 'MPI%'
+          UNION ALL SELECT rank, mpi_ns - in_polls_ns FROM polling_loops)
     GROUP BY rank
+), waited AS (
+    SELECT rank, coalesce(sum(total_ns), 0)::BIGINT AS wait_ns
+    FROM analysed_ranks LEFT JOIN blame USING (rank) GROUP BY rank
+), caused AS (
+    SELECT analysed_ranks.rank, coalesce(sum(total_ns), 0)::BIGINT AS caused_wait_ns
+    FROM analysed_ranks LEFT JOIN blame ON caused_by = analysed_ranks.rank GROUP BY ALL
 ), gpu_tracing AS (
     SELECT rank, true AS untraced FROM gpu_unseen ANTI JOIN gpu_totals USING (rank)
 ), own_cpus AS (
@@ -146,10 +201,11 @@ SELECT rank, host, coalesce(own_cpus, cpus) AS cpus, "end", exit_code, signal, w
     CASE WHEN untraced IS NOT true THEN busy_ns END AS gpu_ns,
     CASE WHEN data != 'missing'
          THEN greatest(0, wall_ns - mpi_ns - busy_ns + overlap_ns) END AS other_ns,
-    NULL::BIGINT AS wait_ns, NULL::BIGINT AS caused_wait_ns, clock_error_ns,
+    CASE WHEN wait_ns > mpi_ns THEN mpi_ns ELSE wait_ns END AS wait_ns, caused_wait_ns,
+    CASE WHEN gpu_ns IS NOT NULL THEN overlap_ns END AS hidden_mpi_ns, clock_error_ns,
     coalesce(gpus, []) AS gpus, coalesce(open_calls, []) AS open_calls
 FROM timed LEFT JOIN own_gpus USING (rank) LEFT JOIN open_calls USING (rank)
-    LEFT JOIN own_cpus USING (rank)
+    LEFT JOIN own_cpus USING (rank) LEFT JOIN waited USING (rank) LEFT JOIN caused USING (rank)
 ORDER BY rank;
 
 CREATE VIEW gpus AS
@@ -167,3 +223,21 @@ SELECT host, uuid, name, coalesce(users.ranks, []) AS ranks,
     greatest(wall_ns - coalesce(device_time.busy_ns, 0), 0) AS idle_ns
 FROM known LEFT JOIN users USING (uuid) LEFT JOIN device_time USING (uuid)
 ORDER BY host, users.ranks, uuid;
+
+-- The efficiencies of the POP model. Time in MPI during which the GPU works is useful too.
+CREATE VIEW efficiency AS
+WITH edges AS (
+    SELECT rank, sum(total_ns) FILTER (function LIKE 'MPI_Init%') AS init_ns,
+        sum(total_ns) FILTER (function = 'MPI_Finalize') AS finalize_ns
+    FROM stored.mpi_totals GROUP BY rank
+), work AS (
+    SELECT *, greatest(wall_ns - mpi_ns + coalesce(hidden_mpi_ns, 0), 0) AS useful_ns
+    FROM ranks JOIN edges USING (rank)
+)
+SELECT avg(useful_ns) / nullif(max(useful_ns), 0) AS load_balance,
+    max(useful_ns) / nullif(greatest(
+        max(useful_ns), max(wall_ns - coalesce(init_ns, 0)) - coalesce(min(finalize_ns), 0)), 0)
+        AS communication_efficiency,
+    load_balance * communication_efficiency AS parallel_efficiency,
+    sum(hidden_mpi_ns) FILTER (gpu_ns > 0) / nullif(sum(mpi_ns), 0) AS hidden_mpi_share
+FROM work;

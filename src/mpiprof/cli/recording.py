@@ -11,10 +11,12 @@ import typer
 from mpiprof.cli import options, values
 from mpiprof.cli.counter_options import parse_counters
 from mpiprof.errors import UsageError
-from mpiprof.store.manifest import Filters, Limits, Recording
+from mpiprof.store.manifest import Filters, Hangs, Limits, Recording
 
 _CAPTURE_RANGES = {"none": False, "cudaProfilerApi": True}
 _TARGETS = {"all": False, "application-only": True}
+_ON_HANG = {"report": False, "abort": True}
+_HANG_TIMEOUT = "300"
 _SWITCH = {"on": True, "off": False, "yes": True, "no": False}
 
 
@@ -79,6 +81,13 @@ def _recording(
     target_processes: Annotated[
         str, typer.Option(metavar="all|application-only", help="Whether children are profiled.")
     ] = "all",
+    hang_timeout: Annotated[
+        str | None,
+        typer.Option(metavar="SECONDS", help="Say who waits for whom if nothing finishes this long."),
+    ] = None,
+    on_hang: Annotated[
+        str | None, typer.Option(metavar="report|abort", help="Whether a hung job is then ended.")
+    ] = None,
     no_gpu: Annotated[
         bool, typer.Option("--no-gpu", help="Leave CUPTI to the application.")
     ] = False,
@@ -112,7 +121,16 @@ def _recording(
             "or --no-gpu."
         )
     buffer_bytes = values.parse_size(buffer_size, "--buffer-size", least="64K", most="4G")
-    return Recording(buffer_bytes, values.parse_gpu_bind(gpu_bind), filters, limits, counters, sync)
+    return Recording(buffer_bytes, values.parse_gpu_bind(gpu_bind), filters, limits, counters, sync, _hangs(hang_timeout, on_hang))
+
+
+def _hangs(timeout: str | None, action: str | None) -> Hangs:
+    if timeout is None and action is None:
+        return Hangs()
+    timeout_ns = values.parse_seconds(_HANG_TIMEOUT if timeout is None else timeout, "--hang-timeout")
+    if not timeout_ns:
+        raise UsageError("--hang-timeout 0 would call every job hung: give more, or leave it out.")
+    return Hangs(timeout_ns, values.parse_choice("report" if action is None else action, "--on-hang", _ON_HANG))
 
 
 _SHARED = inspect.signature(_recording).parameters

@@ -35,12 +35,13 @@ class Aggregator:
 
 @contextlib.contextmanager
 def aggregating(
-    run: str, journal: Path, *, over_tcp: bool, announces: bool
+    run: str, journal: Path, *, over_tcp: bool, announces: bool, hang_timeout_ns: int
 ) -> Iterator[Aggregator]:
     with contextlib.ExitStack() as cleanup:
         try:
             path = os.path.join(cleanup.enter_context(_private_directory()), "socket")
-            aggregator = _start(run, journal, path, over_tcp, "announce" if announces else "quiet")
+            duties = ["announce" if announces else "quiet", str(hang_timeout_ns)]
+            aggregator = _start(run, journal, path, over_tcp, duties)
         except OSError:
             aggregator = Aggregator()
         try:
@@ -72,7 +73,7 @@ def _private_directory() -> Iterator[str]:
             os.close(lock)
 
 
-def _start(run: str, journal: Path, path: str, over_tcp: bool, voice: str) -> Aggregator:
+def _start(run: str, journal: Path, path: str, over_tcp: bool, duties: list[str]) -> Aggregator:
     aggregator = Aggregator(socket=path)
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     # Listening here gives the port at once, so the launch need not wait for the aggregator.
@@ -83,7 +84,7 @@ def _start(run: str, journal: Path, path: str, over_tcp: bool, voice: str) -> Ag
             aggregator.agents_variables[keys.AGENT_VARIABLE] = agents_keys.as_text()
             aggregator.addresses = " ".join(_addresses(tcp))
         files = [tcp.fileno()] if tcp else []
-        arguments = [run, str(journal), path, "".join(map(str, files)), voice]
+        arguments = [run, str(journal), path, "".join(map(str, files)), *duties]
         aggregator.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mpiprof.aggregator", *arguments],
             stdin=subprocess.PIPE,

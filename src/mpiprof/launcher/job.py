@@ -5,6 +5,7 @@ import dataclasses
 import os
 import secrets
 import sys
+import time
 
 from mpiprof.errors import UsageError
 from mpiprof.launcher import slurm
@@ -16,6 +17,7 @@ from mpiprof.launcher.plan import make_plan
 from mpiprof.launcher.recovery import recover
 from mpiprof.launcher.request import new_manifest, rank_settings
 from mpiprof.launcher.supervisor import LauncherEnd, Notice, supervising
+from mpiprof.rank_agent.identity import clock_name
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest, Recording
@@ -34,7 +36,11 @@ class Job:
         self._installation = find_installation(binds_gpus=bool(recording.gpu_bind))
         self._plan = make_plan(command, ranks, launcher, self._installation)
         run = secrets.token_hex(8)
-        self._manifest = new_manifest(run, self._plan, recording, self._installation)
+        self._manifest = dataclasses.replace(
+            new_manifest(run, self._plan, recording, self._installation),
+            clock=clock_name(),
+            started_ns=time.monotonic_ns(),
+        )
 
     def launch_line(self) -> list[str]:
         """For reading: the socket and the report directory exist only during a run."""
@@ -55,6 +61,7 @@ class Job:
                 directory.journal,
                 over_tcp=plan.may_span_hosts,
                 announces=not plan.ends_on_failure,
+                hang_timeout_ns=self._recording.hangs.timeout_ns,
             ) as aggregator,
         ):
             agent = self._agent_settings(str(directory.incoming.absolute()), aggregator)
@@ -101,6 +108,7 @@ class Job:
             host=os.uname().nodename,
             socket=aggregator.socket,
             addresses=aggregator.addresses,
+            clock=self._manifest.clock,
             alone=not self._plan.launcher,
         )
 

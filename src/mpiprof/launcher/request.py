@@ -46,6 +46,7 @@ def new_manifest(
         limits=recording.limits,
         counters=recording.counters,
         sync=recording.sync,
+        hangs=recording.hangs,
     )
 
 
@@ -58,5 +59,7 @@ def rank_settings(
         traces_gpu=manifest.traces_gpu,
         traced_ranks=limits.ranks or "",
         most_trace_bytes=limits.max_bytes or 0,
+        hang_timeout_ns=recording.hangs.timeout_ns,
+        aborts_on_hang=recording.hangs.abort,
     )
     return RankSettings(agent, recording, epilogue)

@@ -3,15 +3,19 @@
 Each tuple is a msgpack array. A later version may append fields that have defaults.
 """
 
+import struct
+import time
 from typing import NamedTuple
 
 import msgpack
 import zstandard
 
-from mpiprof.protocol.notes import Identity, Notes
+from mpiprof.protocol.notes import ClockReading, Identity, Notes
 
 VERSION = 1
 MOST_CHUNK_BYTES = 96 << 20  # Compressed or not. A process's cells and strings come to 48 MiB.
+
+PING = b"ping"  # Ahead of the agent's time. The answer adds the aggregator's.
 
 _compressor = zstandard.ZstdCompressor(level=1)
 
@@ -40,6 +44,8 @@ class State(NamedTuple):
     last: bool
     processes_ended: int  # So far: a reader that has seen fewer end has lost a chunk.
     notes: Notes | None  # If they have changed.
+    progress_ns: int = 0  # When anything last finished, if that is known.
+    reading: ClockReading | None = None  # Of the aggregator's clock.
 
 
 class EventBatch(NamedTuple):
@@ -74,6 +80,7 @@ class Chunk(NamedTuple):
     packed_state: bytes
     packed_events: bytes
     is_last: bool = False  # So that the aggregator need open no other.
+    is_quiet: bool = False  # Nothing has finished for --hang-timeout.
 
     def encode(self) -> bytes:
         encoded: bytes = msgpack.packb([VERSION, *self])
@@ -86,3 +93,13 @@ def pack(content: State | list[EventBatch]) -> bytes:
 
 def acknowledgement(sequence: int) -> bytes:
     return sequence.to_bytes(8, "little")
+
+
+def stamped(message: bytes) -> bytes:
+    return message + time.monotonic_ns().to_bytes(8, "little")
+
+
+def reading_from(answer: bytes) -> ClockReading:
+    now_ns = time.monotonic_ns()
+    sent_ns, theirs_ns = struct.unpack_from("<QQ", answer, len(PING))
+    return ClockReading((sent_ns + now_ns) // 2, theirs_ns - now_ns, theirs_ns - sent_ns)

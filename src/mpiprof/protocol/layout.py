@@ -59,7 +59,7 @@ class SegmentHeader(Structure):
         ("abort_shipped", c_uint32),
         ("blocks_returned", c_uint32),
         ("counters_cell", c_uint32),
-        ("padding", c_uint32),
+        ("flush_requested", c_uint32),
     )
 
 

@@ -41,3 +41,11 @@ class Notes(NamedTuple):
     programs: list[bytes]  # The executables that ran: one may contain MPI itself.
     binding: Binding | None
     truncated_ns: int | None  # When --max-size was reached.
+
+
+class ClockReading(NamedTuple):
+    """At `at_ns` on a rank's clock, the other clock was ahead by something between these."""
+
+    at_ns: int
+    least_ns: int
+    most_ns: int

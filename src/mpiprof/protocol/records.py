@@ -9,7 +9,8 @@ MEASURED = -2
 # The native enumerations, by value. None stands for "does not apply" or "not known".
 MPI_STATES = (None, "recorded", "unrecognised")
 CUDA_STATES = ("unavailable", "conflict", "tracing", "flushed")
-ACTIONS = (None, "send", "receive", "collective", "probe")
+ACTIONS = (None, "send", "receive", "collective", "probe", "write", "read")
+REACHES = ("all", "root", "prefix", "neighbours")
 STAGES = ("whole", "started", "completed", "cancelled")
 MEMORIES = (None, "pageable", "pinned", "device", "managed")
 DENIALS = (None, "permission", "busy", "mps", "old_cupti", "error")
@@ -50,6 +51,7 @@ class ThreadCell(Structure):
         ("open_site", c_uint32),
         ("open_peer", c_int32),
         ("open_tag", c_int32),
+        ("finished", c_uint32),
     )
 
 
@@ -62,6 +64,8 @@ class SiteCell(Structure):
         ("bytes_sent", c_uint64),
         ("address", c_uint64),
         ("module", c_uint32),
+        ("module_stamp", c_uint32),
+        ("bytes_read", c_uint64),
     )
 
 
@@ -242,6 +246,15 @@ class RegionCell(Structure):
     )
 
 
+class OpenCudaCallCell(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("thread", c_int32),
+        ("start_ns", c_int64),
+        ("function", c_uint32),
+    )
+
+
 class MpiEvent(Structure):
     _fields_ = (
         ("start_ns", c_int64),
@@ -257,7 +270,8 @@ class MpiEvent(Structure):
         ("action", c_uint8),
         ("stage", c_uint8),
         ("first_of_call", c_uint8),
-        ("padding", c_uint8 * 5),
+        ("reach", c_uint8),
+        ("ordinal", c_uint32),
     )
 
 
@@ -348,6 +362,14 @@ class RegionEvent(Structure):
     )
 
 
+class NeighbourEvent(Structure):
+    _fields_ = (
+        ("communicator", c_uint64),
+        ("peer", c_int32),
+        ("padding", c_int32),
+    )
+
+
 CELLS: dict[int, type[Structure]] = {
     1: ProcessCell,
     2: ThreadCell,
@@ -366,6 +388,7 @@ CELLS: dict[int, type[Structure]] = {
     15: SampleCell,
     16: ValueCell,
     17: RegionCell,
+    18: OpenCudaCallCell,
 }
 
 EVENTS: dict[int, type[Structure]] = {
@@ -378,4 +401,5 @@ EVENTS: dict[int, type[Structure]] = {
     7: RangeEvent,
     8: PassEvent,
     9: RegionEvent,
+    10: NeighbourEvent,
 }

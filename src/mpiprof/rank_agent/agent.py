@@ -10,6 +10,7 @@ import time
 from mpiprof.protocol import layout, run_lock
 from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.collector import Collector
+from mpiprof.rank_agent.hang_duty import HangDuty
 from mpiprof.rank_agent.identity import identify, local_rank, rank_and_size
 from mpiprof.rank_agent.link import Link
 from mpiprof.rank_agent.notices import Notices
@@ -22,6 +23,7 @@ from mpiprof.rank_agent.watcher import Watcher
 _LOOK_EVERY_S = 0.05  # MPI_Abort waits 200 ms for us.
 _SEND_EVERY_S = 0.2
 _SPOOL_EVERY_S = 0.7  # With no aggregator. Parallel file systems dislike small writes.
+_READ_CLOCK_EVERY_S = 4.0
 _PATIENCE_ON_ABORT_S = 0.08
 _PATIENCE_AT_END_S = 0.5
 _PATIENCE_WITH_NO_SPOOL_S = 2.0
@@ -45,8 +47,13 @@ def serve(settings: AgentSettings) -> int:
         watcher.start()
         with contextlib.suppress(OSError):  # The keeper may have given up on us, and ended.
             os.write(sys.stdin.fileno(), b"!")  # It starts the application now.
-        _follow(collector, sender, Notices(directory, settings.incoming, rank))
+        notices = Notices(directory, settings.incoming, rank)
+        reads_clock = settings.clock not in ("", collector.identity.clock)
+        hang_duty = HangDuty(settings, directory, rank, notices)
+        _follow(collector, sender, notices, hang_duty, reads_clock=reads_clock)
         watcher.stop()
+        if reads_clock:
+            collector.reading = sender.read_clock()
 
         collector.look_for_processes()
         keeper = rank_directory.keeper_status(directory)
@@ -68,8 +75,8 @@ def serve(settings: AgentSettings) -> int:
     return 0
 
 
-def _follow(collector: Collector, sender: Sender, notices: Notices) -> None:
-    send_at = 0.0
+def _follow(collector: Collector, sender: Sender, notices: Notices, hang_duty: HangDuty, *, reads_clock: bool) -> None:
+    send_at = read_clock_at = 0.0
     pause = 0.0
     chunks_dropped = 0
     while not select.select([sys.stdin], [], [], pause)[0]:
@@ -80,6 +87,9 @@ def _follow(collector: Collector, sender: Sender, notices: Notices) -> None:
         busy = any(segment.is_filling_up() for segment in segments)
         if aborting or busy or time.monotonic() >= send_at:
             send_at = time.monotonic() + (_SPOOL_EVERY_S if sender.only_spools else _SEND_EVERY_S)
+            if reads_clock and time.monotonic() >= read_clock_at and (reading := sender.read_clock()):
+                collector.reading = reading
+                read_clock_at = time.monotonic() + _READ_CLOCK_EVERY_S
             for chunk in collector.collect():
                 sender.send(chunk)
             if sender.only_spools:
@@ -89,6 +99,7 @@ def _follow(collector: Collector, sender: Sender, notices: Notices) -> None:
             for segment in aborting:
                 segment.release_abort()
         sender.follow_up()
+        hang_duty.attend(is_quiet=collector.progress.is_quiet)
         if sender.chunks_dropped > chunks_dropped:
             chunks_dropped = sender.chunks_dropped
             collector.start_over()

@@ -11,9 +11,10 @@ import msgpack
 
 from mpiprof.protocol import chunks, layout, rank_list
 from mpiprof.protocol.chunks import Chunk, EventBatch, ProcessUpdate, State
-from mpiprof.protocol.notes import Binding, Identity, MissedProcess, Notes
+from mpiprof.protocol.notes import Binding, ClockReading, Identity, MissedProcess, Notes
 from mpiprof.protocol.records import EVENTS
 from mpiprof.rank_agent import rank_directory
+from mpiprof.rank_agent.progress import Progress
 from mpiprof.rank_agent.segment import Segment, pid_in
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.watcher import Watcher
@@ -32,16 +33,16 @@ class Collector:
         """Take the identity that an earlier collector left here, if there was one."""
         self._run = settings.run
         self._directory = directory
-        self._identity = Identity(*msgpack.unpackb(_settle(directory, _IDENTITY_FILE, identity)))
+        self.identity = Identity(*msgpack.unpackb(_settle(directory, _IDENTITY_FILE, identity)))
         _settle(directory, _SETTINGS_FILE, settings.as_arguments())
-        self.source = f"{self._identity.host}-{directory.rpartition('-')[2]}"
+        self.source = f"{self.identity.host}-{directory.rpartition('-')[2]}"
         self.segments: dict[str, Segment] = {}
         self._ended: dict[str, Segment] = {}  # Kept until their last chunks are on disk.
         self._watcher = watcher
         self._unrecorded: list[str] = []
         binding = rank_directory.read(self._directory, layout.BINDING_FILE)
         self._binding = Binding(*msgpack.unpackb(binding)) if binding else None
-        self._traced, self._room = _share_of_trace(settings, self._identity)
+        self._traced, self._room = _share_of_trace(settings, self.identity)
         self._truncated_ns: int | None = None
         # From the clock, so that one who takes over from a dead agent goes on from higher numbers.
         self._sequence = time.monotonic_ns() // 1000
@@ -50,6 +51,8 @@ class Collector:
         self._sent_ns = 0
         self._processes_freed = 0
         self._latest_ns = sys.maxsize
+        self.progress = Progress(settings.hang_timeout_ns)
+        self.reading: ClockReading | None = None  # For the next chunk.
 
     def date_by_the_dead_agent(self) -> None:
         """For one who salvages, maybe days later: a killed rank ended with its agent."""
@@ -93,11 +96,15 @@ class Collector:
             if ended:
                 self._ended[segment.name] = self.segments.pop(segment.name)
                 yield self._chunk(updates, batches)
-        if last:
+        was_quiet = self.progress.is_quiet
+        if not last:
+            self.progress.look_at(self.segments.values())
+        else:
             self._note_unrecorded()
             if application_ended:
                 self._watcher.note_daemons()
-        if last or updates or batches or time.monotonic_ns() - self._sent_ns >= _HEARTBEAT_NS:
+        has_news = last or updates or batches or self.progress.is_quiet != was_quiet
+        if has_news or time.monotonic_ns() - self._sent_ns >= _HEARTBEAT_NS:
             yield self._chunk(updates, batches, last=last)
 
     def free_ended_processes(self) -> None:
@@ -148,17 +155,19 @@ class Collector:
         self._sent_ns = time.monotonic_ns()
         state = State(
             taken_ns=min(self._sent_ns, self._latest_ns),
-            identity=self._identity if whole else None,
+            identity=self.identity if whole else None,
             keeper=keeper if whole or keeper != self._keeper_sent else b"",
             processes=updates,
             last=last,
             processes_ended=self._processes_freed + len(self._ended),
             notes=notes if whole or notes != self._notes_sent else None,
+            progress_ns=self.progress.latest_ns,
+            reading=self.reading,
         )
-        self._keeper_sent, self._notes_sent = keeper, notes
+        self._keeper_sent, self._notes_sent, self.reading = keeper, notes, None
         self._sequence += 1
         chunk = Chunk(
-            self._run, self.source, self._sequence, chunks.pack(state), chunks.pack(batches), last
+            self._run, self.source, self._sequence, chunks.pack(state), chunks.pack(batches), last, self.progress.is_quiet
         )
         updates.clear()
         batches.clear()

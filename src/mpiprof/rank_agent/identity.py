@@ -82,7 +82,7 @@ def identify(rank: int | None, size: int | None) -> Identity:
         host=os.uname().nodename,
         rank=rank,
         size=size,
-        clock=_clock_name(),
+        clock=clock_name(),
         wall_clock_offset_ns=time.time_ns() - time.monotonic_ns(),
         has_gpu=any(map(os.path.exists, _GPU_DEVICE_FILES)),
         cpus=",".join(map(rank_list.write, rank_list.spans_of(os.sched_getaffinity(0)))),
@@ -90,11 +90,11 @@ def identify(rank: int | None, size: int | None) -> Identity:
     )
 
 
-def _clock_name() -> str:
+def clock_name() -> str:
     """One boot has one monotonic clock, shifted by the time namespace where there is one."""
     name = ""
     for path in ("/proc/sys/kernel/random/boot_id", "/proc/self/timens_offsets"):
         if os.path.exists(path):
             with open(path, encoding="ascii") as file:
-                name += " ".join(file.read().split()) + ";"
+                name += "_".join(file.read().split()) + "+"
     return name or os.uname().nodename

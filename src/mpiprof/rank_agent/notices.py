@@ -16,7 +16,7 @@ class Notices:
         self._path = os.path.join(directory, layout.NOTICE_FILE)
         self._incoming = incoming
         self._rank = "a rank" if rank is None else f"rank {rank}"
-        self._keeper = os.getppid()
+        self.keeper = os.getppid()
         self._told: set[str] = set()
 
     def look_at(self, segments: Iterable[Segment]) -> None:
@@ -48,9 +48,12 @@ class Notices:
         except OSError as error:
             if isinstance(error, FileExistsError):
                 return
+        self.say(sentence)
+
+    def say(self, sentence: str) -> None:
         with contextlib.suppress(OSError):
             with open(f"{self._path}.new", "w", encoding="utf-8") as file:
                 file.write(f"mpiprof: {sentence}\n")
             os.rename(file.name, self._path)
-            if os.getppid() == self._keeper:
-                os.kill(self._keeper, signal.SIGCHLD)
+            if os.getppid() == self.keeper:
+                os.kill(self.keeper, signal.SIGCHLD)

@@ -11,10 +11,12 @@ from itertools import groupby, islice
 from mpiprof.protocol import layout
 from mpiprof.protocol.chunks import ProcessUpdate
 from mpiprof.protocol.layout import BlockHeader, SegmentHeader
-from mpiprof.protocol.records import EVENTS, CountersCell
+from mpiprof.protocol.records import CELLS, EVENTS, CountersCell, OpenCudaCallCell, ThreadCell
 
 _COMPARED_BYTES = 16 * layout.CELL_BYTES
 _BLOCKS_A_BATCH = 8  # Few enough to stay in the cache while it is split into planes.
+
+_KINDS = {cell: kind for kind, cell in CELLS.items()}
 
 _barrier = threading.Lock()
 
@@ -74,6 +76,21 @@ class Segment:
             return None
         offset = layout.CELLS_OFFSET + cell * layout.CELL_BYTES
         return CountersCell.from_buffer_copy(self._memory, offset)
+
+    def finished(self) -> int:
+        """A number that changes whenever a call, a range or GPU work ends. As of the last update."""
+        return sum(cell.finished for cell in self._last_seen(ThreadCell))
+
+    def waits_for_gpu(self) -> bool:
+        return any(cell.start_ns for cell in self._last_seen(OpenCudaCallCell))
+
+    def request_flush(self) -> None:
+        self._header.flush_requested = 1
+
+    def _last_seen(self, cell: type[ctypes.Structure]) -> Iterator[ctypes.Structure]:
+        kinds, at = self._cells_sent[:: layout.CELL_BYTES], -1
+        while (at := kinds.find(_KINDS[cell], at + 1)) >= 0:
+            yield cell.from_buffer_copy(self._cells_sent, at * layout.CELL_BYTES)
 
     def text(self, string: int) -> str:
         length = int.from_bytes(self._read(layout.STRINGS_OFFSET, string, string + 4), "little")

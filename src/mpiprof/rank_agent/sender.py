@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from mpiprof.protocol.chunks import Chunk, acknowledgement
+from mpiprof.protocol.chunks import PING, Chunk, acknowledgement, reading_from, stamped
+from mpiprof.protocol.notes import ClockReading
 from mpiprof.rank_agent.link import Link
 from mpiprof.rank_agent.spool import Spool
 
@@ -11,6 +12,8 @@ _RESEND_AFTER_S = 1.0
 _SPOOL_AFTER_S = 0.5  # With the time between chunks, a kill then costs less than a second.
 _SPOOL_ABOVE_BYTES = 4 << 20
 _DROP_ABOVE_BYTES = 16 << 20
+_PINGS = 8
+_PATIENCE_FOR_PING_S = 0.02
 
 
 @dataclass
@@ -37,6 +40,21 @@ class Sender:
         now = time.monotonic()
         self._waiting[acknowledgement(chunk.sequence)] = _Waiting(chunk.encode(), now, now)
         self.follow_up()
+
+    def read_clock(self) -> ClockReading | None:
+        """Give the tightest of a few round trips to the aggregator."""
+        readings = []
+        for _ in range(_PINGS):
+            if not self._link.send(stamped(PING)):
+                break
+            self._link.wait(_PATIENCE_FOR_PING_S)
+            if not (replies := list(self._link.replies())):
+                break
+            for reply in replies:
+                if reply.startswith(PING):
+                    readings.append(reading_from(reply))
+                self._waiting.pop(reply, None)
+        return min(readings, key=lambda reading: reading.most_ns - reading.least_ns, default=None)
 
     def follow_up(self) -> None:
         """Take acknowledgements, send what is due, and spool what has waited too long."""

@@ -17,6 +17,9 @@ class AgentSettings(NamedTuple):
     traced_ranks: str = ""
     most_trace_bytes: int = 0  # For the whole job.
     last_one_concludes: bool = False
+    clock: str = ""  # The aggregator's.
+    hang_timeout_ns: int = 0
+    aborts_on_hang: bool = False
 
     def as_arguments(self) -> list[str]:
         """No word is empty, since a launcher would drop it."""

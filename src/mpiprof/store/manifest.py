@@ -74,6 +74,12 @@ class Counters:
 
 
 @dataclass(frozen=True)
+class Hangs:
+    timeout_ns: int = 0
+    abort: bool = False
+
+
+@dataclass(frozen=True)
 class Recording:
     """What to record of each rank."""
 
@@ -83,6 +89,7 @@ class Recording:
     limits: Limits
     counters: Counters
     sync: bool
+    hangs: Hangs
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,8 @@ class Manifest:
     program_links_cuda: bool = False
     host: str = ""
     started_unix_ns: int = 0
+    clock: str = ""
+    started_ns: int = 0
     run_name: str | None = None
     per_rank: bool = False
     environment: dict[str, str] = field(default_factory=dict)
@@ -108,6 +117,8 @@ class Manifest:
     limits: Limits = field(default_factory=Limits)
     counters: Counters = field(default_factory=Counters)
     sync: bool = False
+    hangs: Hangs = field(default_factory=Hangs)
+    hang_aborted: bool = False
     launcher_status: int | None = None
     interrupt_signal: int | None = None
     interrupt_ns: int | None = None

@@ -30,6 +30,8 @@ TABLES: dict[str, dict[str, str]] = {
         "data": TEXT,
         "start_ns": LONG,
         "end_ns": LONG,
+        "progress_ns": LONG,
+        "clock": INT,
         "clock_error_ns": LONG,
         "end": TEXT,
         "exit_code": INT,
@@ -84,6 +86,7 @@ TABLES: dict[str, dict[str, str]] = {
         "routine": TEXT,
         "line": LONG,
     },
+    "call_sites": {"module": TEXT, "address": LONG, "symbol": TEXT, "offset": LONG, "file": TEXT, "line": INT},
     "open_calls": {**_PROCESS, "thread": INT, "start_ns": LONG, **_SITE, **_ENVELOPE},
     # Totals: exact even when events were dropped
     "mpi_totals": {
@@ -94,6 +97,7 @@ TABLES: dict[str, dict[str, str]] = {
         "calls": LONG,
         "total_ns": LONG,
         "bytes_sent": LONG,
+        "bytes_read": LONG,
     },
     "peer_totals": {**_PROCESS, "peer": INT, "messages": LONG, "bytes": LONG},
     "kernel_totals": {
@@ -155,6 +159,8 @@ TABLES: dict[str, dict[str, str]] = {
         **_ENVELOPE,
         "bytes": LONG,
         "number": LONG,
+        "ordinal": LONG,
+        "reach": TEXT,
         "request": LONG,
     },
     "mpi_polls": {**_PROCESS, "thread": INT, **_SPAN, **_SITE, "calls": LONG, "inside_ns": LONG},
@@ -166,6 +172,7 @@ TABLES: dict[str, dict[str, str]] = {
         "remote_size": INT,
         "place": INT,
     },
+    "neighbours": {**_PROCESS, "communicator": LONG, "peer": INT},
     "kernel_launches": {
         **_GPU_WORK,
         "kernel": LONG,

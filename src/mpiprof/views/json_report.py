@@ -8,7 +8,6 @@ from mpiprof.analysis.sql_views import JSON_TABLES
 from mpiprof.analysis.summary import Analysis
 from mpiprof.store.manifest import FORMAT_VERSION
 
-_NOT_COLLECTED = ("waits",)
 
 
 def write_json(analysis: Analysis, output: IO[str]) -> None:
@@ -17,7 +16,6 @@ def write_json(analysis: Analysis, output: IO[str]) -> None:
         "run": dataclasses.asdict(analysis.run),
         "findings": [dataclasses.asdict(finding) for finding in analysis.findings],
         **{table: analysis.report.rows(f"FROM {table}") for table in JSON_TABLES},
-        **{table: [] for table in _NOT_COLLECTED},
     }
     write_document(document, output)
 

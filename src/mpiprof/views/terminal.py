@@ -20,7 +20,7 @@ _NARROWEST_NAME = 14
 _TIME_COLUMNS = {"share": 7, "min": 9, "mean": 9, "max": 9, "at rank": 8}  # With their widths.
 _COUNTER_COLUMNS = {"sm_percent": 7, "memory_percent": 10, "intensity": 8, "roof_percent": 8}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
-_TIME_ROWS = {"mpi": "in MPI", "gpu": "on the GPU", "other": "elsewhere"}
+_TIME_ROWS = {"mpi": "in MPI", "wait": " waiting for others", "gpu": "on the GPU", "other": "elsewhere"}
 
 
 def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
@@ -48,6 +48,7 @@ def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
         parts += _findings(summary.findings, in_full)
         if summary.time:
             parts += [Text(), *_tables(summary, rows, width)]
+        parts += _efficiency(summary)
         if summary.speed_of_light:
             parts += _speed_of_light(summary, rows, width)
         yield parts
@@ -119,6 +120,17 @@ def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
             texts = map(Text, [_end_of(name, name_width), *cells])
             table.add_row(*texts, style="" if index else "bold")
         yield table
+
+
+def _efficiency(summary: Summary) -> Iterator[Text]:
+    run = summary.run
+    if run.parallel_efficiency is not None and run.ranks_expected > 1:
+        hidden = f"; the GPU hides {run.hidden_mpi_share:.0%} of MPI" if run.hidden_mpi_share else ""
+        yield Text.assemble(
+            ("Efficiency", "bold"),
+            f" {run.parallel_efficiency:.0%} = balance {run.load_balance:.0%} x communication "
+            f"{run.communication_efficiency:.0%}{hidden}",
+        )
 
 
 def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Text]:

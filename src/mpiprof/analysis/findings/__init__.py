@@ -2,16 +2,7 @@
 
 from typing import get_args
 
-from mpiprof.analysis.findings import (
-    counters,
-    filters,
-    gpu,
-    launches,
-    limits,
-    lost,
-    missed,
-    placement,
-)
+from mpiprof.analysis.findings import counters, filters, gpu, gpu_use, hang, late, launches, limits, lost, missed, placement
 from mpiprof.analysis.findings.finding import Finding, Severity
 from mpiprof.analysis.outcome import Outcome
 from mpiprof.analysis.selection.parsed import Selection
@@ -23,6 +14,7 @@ __all__ = ["Finding", "find_all"]
 def find_all(report: Report, outcome: Outcome, selection: Selection) -> list[Finding]:
     """Give the findings, gravest first."""
     found = [
+        *hang.find(report, outcome),
         *lost.find(report, outcome),
         *missed.find(report, outcome),
         *gpu.find(
@@ -32,6 +24,8 @@ def find_all(report: Report, outcome: Outcome, selection: Selection) -> list[Fin
         *filters.find(report, selection),
         *limits.find(report),
         *placement.find(report),
+        *late.find(report),
+        *gpu_use.find(report),
         *launches.find(report),
     ]
     return sorted(found, key=lambda finding: get_args(Severity).index(finding.severity))

@@ -52,6 +52,8 @@ def _failure(report: Report, outcome: Outcome) -> Iterator[Finding]:
 
 def _interruption(report: Report, outcome: Outcome) -> str:
     manifest = report.manifest
+    if manifest.hang_aborted:
+        return "--on-hang abort ended the job."
     if reason := _SCHEDULER_REASONS.get(manifest.scheduler_reason or ""):
         return reason
     if outcome.interrupt_signal:

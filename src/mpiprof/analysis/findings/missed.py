@@ -44,7 +44,7 @@ _WHY_MISSED = {
 def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
     yield from _singletons(report)
     yield from _unrecorded_processes(report)
-    yield from _unseen_mpi(report, outcome)
+    yield from list(_unseen_mpi(report, outcome)) or _other_worlds(report)
 
 
 def _singletons(report: Report) -> Iterator[Finding]:
@@ -105,7 +105,7 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             row["ranks"],
             f"The program's MPI ({row['library'] or 'which gives no name'}) has a binary interface "
             "that mpiprof does not know, so its calls were passed on and not recorded.",
-            "Use Open MPI, or an MPI with MPICH's interface.",
+            "Use Open MPI, an MPI with MPICH's interface, or the standard ABI of MPI 5.",
         )
         return
     for row in report.rows(
@@ -125,7 +125,7 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
     if ranks := report.values(
         """SELECT rank FROM stored.ranks WHERE data = 'final' AND rank NOT IN (
             SELECT rank FROM stored.processes WHERE NOT recorded
-            UNION SELECT rank FROM stored.mpi_totals WHERE function LIKE 'MPI_Init%')
+            UNION SELECT rank FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Init|Session).*')
         ORDER BY rank"""
     ):
         yield Finding(
@@ -133,6 +133,25 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "warning",
             ranks,
             f"The program links MPI, but no call of MPI_Init was seen on {name_ranks(ranks)}.",
-            "mpiprof records MPI from C, C++, Python, mpif.h and `use mpi`; calls through "
-            "`use mpi_f08`, and programs that are setuid, are missed.",
+            "Check that the program is not setuid, and that it calls MPI_Init and not PMPI_Init.",
+        )
+
+
+def _other_worlds(report: Report) -> Iterator[Finding]:
+    for row in report.rows(
+        """SELECT list_sort(list(DISTINCT rank)) AS ranks, min(function) AS function
+        FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Comm_(spawn|accept|connect)|Session).*'
+        HAVING count(*) > 0"""
+    ):
+        unseen = (
+            "its sessions' calls are counted, but neither their peers nor their waits are known"
+            if row["function"] == "MPI_Session_init"
+            else "the other job is not recorded, and waits for it are not analysed"
+        )
+        yield Finding(
+            "mpi_not_seen",
+            "warning",
+            row["ranks"],
+            f"The program called {row['function']} on {name_ranks(row['ranks'])}: {unseen}.",
+            "Start all ranks from one launch line, with MPI_Init, to have them all analysed.",
         )

@@ -1,0 +1,66 @@
+"""Reading two clocks against each other from the collectives in which their ranks met.
+
+Nobody leaves a barrier before everybody has entered it.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mpiprof.aggregator.clocks import Clock
+from mpiprof.aggregator.event_columns import events_in
+from mpiprof.aggregator.rank_state import RankState
+from mpiprof.protocol import records
+from mpiprof.protocol.chunks import EventBatch
+from mpiprof.protocol.notes import ClockReading
+
+# The start and the end of a rank's call, by communicator and number.
+Meetings = dict[tuple[int, int], tuple[int, int]]
+
+_ALWAYS = ("MPI_Barrier", "MPI_Finalize")
+_WITH_DATA = ("MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall")
+_MOST = 4096
+_FIRST_FEW = 16
+
+
+def meetings_in(state: RankState, batches: Iterable[EventBatch]) -> Meetings:
+    """A long run's are thinned by their numbers, so that two ranks keep the same ones."""
+    found: Meetings = {}
+    stride, between_groups = 1, set()
+    for batch in batches:
+        layout, process = records.EVENTS.get(batch.kind), state.processes.get(batch.segment)
+        if layout is records.CommunicatorEvent:
+            made = events_in(batch, layout)
+            between_groups |= set(made["communicator"][made["remote_size"] > 0].tolist())
+        if layout is not records.MpiEvent or not process:
+            continue
+        sites = process.cells(records.SiteCell).items()
+        always, with_data = (
+            [site for site, cell in sites if process.text(cell.function) in names]
+            for names in (_ALWAYS, _WITH_DATA)
+        )
+        events = events_in(batch, layout)
+        number, site = events["number"], events["site"]
+        meets = np.isin(site, always) | (np.isin(site, with_data) & (events["bytes"] > 0))
+        kept = events[meets & (number > 0) & ((number % stride == 0) | (number < _FIRST_FEW))]
+        for communicator, place, start_ns, duration_ns in kept[
+            ["communicator", "number", "start_ns", "duration_ns"]
+        ].tolist():
+            found[communicator, place] = (start_ns, start_ns + duration_ns)
+        while len(found) > _MOST:
+            stride *= 2
+            first = dict(list(found.items())[:_FIRST_FEW])
+            found = first | {key: call for key, call in found.items() if key[1] % stride == 0}
+    return {key: call for key, call in found.items() if key[0] not in between_groups}
+
+
+def readings_from(own: Meetings, others: Meetings, others_clock: Clock) -> list[ClockReading]:
+    return [
+        ClockReading(
+            (start_ns + end_ns) // 2,
+            others_clock(others[key][0]) - end_ns,
+            others_clock(others[key][1]) - start_ns,
+        )
+        for key, (start_ns, end_ns) in own.items()
+        if key in others
+    ]

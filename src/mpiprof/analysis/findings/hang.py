@@ -1,0 +1,183 @@
+"""Who waits for whom in a job that has stopped, from the calls that its ranks are in."""
+
+import graphlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.outcome import Outcome
+from mpiprof.analysis.wording import brief, name_ranks, seconds
+from mpiprof.store.report import Report
+
+_WORLD = 1
+_MOST_GROUPS = 4
+_MOST_IN_CYCLE = 6
+# For a job that was stopped with no --hang-timeout: what a snapshot of a healthy one cannot show.
+_LEAST_FOR_A_CYCLE_NS = 100_000_000
+_LEAST_OTHERWISE_NS = 2_000_000_000
+
+_OPEN = """
+WITH polling AS (
+    SELECT rank, function, polls.start_ns, NULL AS communicator, NULL AS peer, NULL AS tag
+    FROM stored.mpi_polls AS polls JOIN stored.ranks USING (rank)
+    WHERE polls.start_ns + duration_ns > end_ns - 1e9 AND polls.start_ns + duration_ns > progress_ns
+), calls AS (
+    SELECT rank, function, start_ns, if(function = 'MPI_Finalize', 1, communicator) AS communicator,
+        peer, tag
+    FROM stored.open_calls UNION ALL FROM polling
+), usual AS (
+    SELECT function, max(duration_ns) AS longest_ns FROM stored.mpi_events
+    WHERE function IN (SELECT function FROM calls) GROUP BY function
+)
+SELECT rank, function, communicator, peer, tag, end_ns - calls.start_ns AS open_ns,
+    open_ns > 2 * coalesce(longest_ns, 0) AS is_unusual,
+    coalesce(progress_ns > calls.start_ns + 1.5e9, false) AS others_moved
+FROM calls JOIN stored.ranks USING (rank) LEFT JOIN usual USING (function)
+QUALIFY row_number() OVER (
+    PARTITION BY rank ORDER BY communicator IS NULL, open_ns DESC, function) = 1
+ORDER BY rank
+"""
+_QUIET = """
+SELECT min(end_ns - coalesce(progress_ns, start_ns)) FROM stored.ranks
+WHERE data != 'missing' AND (exit_code IS NULL OR outside_signal IS NOT NULL)
+"""
+
+
+def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
+    if outcome.status in ("interrupted", "running") and (finding := diagnose(report)):
+        yield finding
+
+
+def diagnose(report: Report, *, only_after_timeout: bool = False) -> Finding | None:
+    calls = {call["rank"]: call for call in report.rows(_OPEN)}
+    if not calls:
+        return None
+    awaited, absent = _who_is_awaited(report, calls)
+    cycle = _cycle_in(awaited)
+    quiet_ns = report.values(_QUIET)[0] or 0
+    longest = max(calls.values(), key=lambda call: call["open_ns"])
+    timeout_ns = report.manifest.hangs.timeout_ns
+    if timeout_ns and quiet_ns >= timeout_ns:
+        is_stuck = longest["open_ns"] >= timeout_ns / 2
+    elif only_after_timeout:
+        is_stuck = False
+    elif cycle:
+        is_stuck = all(_has_stalled(calls[rank], _LEAST_FOR_A_CYCLE_NS) for rank in cycle)
+    else:
+        is_stuck = quiet_ns >= _LEAST_OTHERWISE_NS and _has_stalled(longest, _LEAST_OTHERWISE_NS)
+    if not is_stuck and not report.manifest.hang_aborted:
+        return None
+
+    named = {rank for ranks in awaited.values() for rank in ranks if isinstance(rank, int)}
+    on_gpu = [rank for rank, call in calls.items() if not call["function"].startswith("MPI_")]
+    outside = sorted(named - calls.keys())
+    at_fault = outside + on_gpu or sorted(absent.intersection(cycle)) or cycle
+    sentences = [f"After {seconds(longest['open_ns'])} of waiting, {_describe(report, calls)}."]
+    if cycle:
+        sentences.append(f"They wait in a cycle: {_name_cycle(cycle)}.")
+    if outside:
+        sentences.append(f"{name_ranks(outside).capitalize()} never arrived: {_where(report, outside)}.")
+    return Finding(
+        "hang",
+        "error" if cycle or report.manifest.hang_aborted else "warning",
+        sorted(at_fault),
+        " ".join(sentences),
+        "Check that each send has its receive, and that all ranks make the same collectives in "
+        "the same order."
+        if cycle
+        else "Attach a debugger to a rank that the others wait for: `gdb -p PID`, with the pid "
+        "from `--table processes`.",
+    )
+
+
+def _has_stalled(call: dict[str, Any], least_ns: int) -> bool:
+    return bool(call["open_ns"] >= least_ns and call["is_unusual"] and not call["others_moved"])
+
+
+def _who_is_awaited(
+    report: Report, calls: dict[int, dict[str, Any]]
+) -> tuple[dict[object, list[Any]], set[int]]:
+    """A collective is one node between its members, or the edges would be quadratic.
+
+    Also give the ranks that are absent from one.
+    """
+    awaited: dict[object, list[Any]] = {}
+    arrived = defaultdict(set)
+    for rank, call in calls.items():
+        if call["tag"] is not None:
+            awaited[rank] = [call["peer"]] if call["peer"] not in (None, -1) else []
+        elif call["communicator"]:
+            # A wait for a non-blocking collective is under another name than its peers'.
+            name = "" if call["function"].startswith("MPI_Wait") else call["function"]
+            awaited[rank] = [gathering := (call["communicator"], name)]
+            arrived[gathering].add(rank)
+    members = {
+        row["communicator"]: set(row["ranks"])
+        for row in report.rows(
+            """SELECT communicator, list(rank) AS ranks FROM stored.communicators
+            SEMI JOIN stored.open_calls USING (communicator) GROUP BY communicator"""
+        )
+    }
+    members[_WORLD] = set(report.values("SELECT rank FROM stored.ranks"))
+    for gathering, present in arrived.items():
+        awaited[gathering] = sorted(members.get(gathering[0], set()) - present)
+    return awaited, {rank for gathering in arrived for rank in awaited[gathering]}
+
+
+def _cycle_in(awaited: dict[object, list[Any]]) -> list[int]:
+    try:
+        graphlib.TopologicalSorter(awaited).prepare()
+    except graphlib.CycleError as error:
+        ranks = [node for node in reversed(error.args[1][1:]) if isinstance(node, int)]
+        first = ranks.index(min(ranks))
+        return ranks[first:] + ranks[:first]
+    return []
+
+
+def _name_cycle(cycle: list[int]) -> str:
+    shown = [*map(str, cycle[:_MOST_IN_CYCLE]), *["..."] * (len(cycle) > _MOST_IN_CYCLE)]
+    return "rank " + " -> ".join([*shown, str(cycle[0])])
+
+
+def _describe(report: Report, calls: dict[int, dict[str, Any]]) -> str:
+    running = {
+        row["rank"]: row["label"]
+        for row in report.rows(
+            """SELECT rank, min(label) AS label FROM stored.kernel_totals
+            JOIN stored.kernel_names USING (kernel) WHERE untimed > 0 GROUP BY rank"""
+        )
+    }
+    groups = defaultdict(list)
+    for rank, call in calls.items():
+        groups[call["function"] + _details(call, running.get(rank))].append(rank)
+    ordered = sorted(groups.items(), key=lambda group: len(group[1]))
+    shown = ordered if len(ordered) <= _MOST_GROUPS else [*ordered[: _MOST_GROUPS - 1], ordered[-1]]
+    *firsts, last = (
+        f"{name_ranks(ranks)} {'is' if len(ranks) == 1 else 'are'} in {what}"
+        for what, ranks in shown
+    )
+    more = len(calls) - sum(len(ranks) for _, ranks in shown)
+    text = f"{', '.join(firsts)} while {last}" if firsts else last
+    return text + (f", and {more:,} more ranks are in other calls" if more else "")
+
+
+def _details(call: dict[str, Any], kernel: str | None) -> str:
+    if not call["function"].startswith("MPI_"):
+        return f" while the kernel {ascii(brief(kernel))[1:-1]} runs" if kernel else ""
+    if call["tag"] is None or call["peer"] is None:
+        return ""
+    name = call["function"].lower()
+    word = "from" if "recv" in name or "probe" in name else "to" if "send" in name else "for"
+    peer = "any rank" if call["peer"] < 0 else f"rank {call['peer']}"
+    return f" {word} {peer} with " + ("any tag" if call["tag"] < 0 else f"tag {call['tag']}")
+
+
+def _where(report: Report, ranks: list[int]) -> str:
+    has_ended = "SELECT exit_code = 0 AND outside_signal IS NULL FROM stored.ranks WHERE rank = ?"
+    if any(report.values(has_ended, ranks[0])):
+        return f"rank {ranks[0]} has ended"
+    last = report.values(
+        "SELECT arg_max(function, start_ns) FROM stored.mpi_events WHERE rank = ?", ranks[0]
+    )[0]
+    return f"rank {ranks[0]} is outside MPI" + (f", after {last}" if last else "")

@@ -1,0 +1,131 @@
+"""The ranks that made the others wait, what they did meanwhile, and what was not analysed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.wording import brief, counted, name_ranks, span
+from mpiprof.store.report import Report
+
+_MOST_EVENTS_COMPARED = 3_000_000
+_MOST_PEERS = 8
+
+_LATE = """
+SELECT rank, caused_wait_ns, caused_wait_ns / sum(wall_ns) OVER () AS share FROM ranks
+QUALIFY share >= 0.05 AND caused_wait_ns * (count(wall_ns) OVER () - 1)
+    >= 2 * (sum(caused_wait_ns) OVER () - caused_wait_ns)
+ORDER BY caused_wait_ns DESC, rank
+"""
+_VICTIMS = """
+WITH by_place AS (
+    SELECT function, place, sum(total_ns) AS total_ns
+    FROM blame JOIN site_names USING (rank, site) WHERE caused_by = $1 GROUP BY ALL
+), by_rank AS (SELECT sum(total_ns) AS total_ns FROM blame WHERE caused_by = $1 GROUP BY rank)
+SELECT function, place, total_ns / sum(total_ns) OVER () AS share,
+    (SELECT count(*) FROM by_rank WHERE total_ns >= 0.01 * (SELECT max(total_ns) FROM by_rank)) AS ranks
+FROM by_place ORDER BY total_ns DESC, function LIMIT 1
+"""
+# Each activity's time within the late rank's delays: that up to its end less that up to its start.
+_COMPARISON = """
+WITH windows AS (
+    SELECT from_ns, length_ns, sum(length_ns) OVER (ORDER BY from_ns) - length_ns AS before_ns
+    FROM busy_stretches('own_delays')
+), edges AS (
+    SELECT rank, kind, name, unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-1, 1]) AS sign
+    FROM activities_of('compared')
+), inside AS (
+    SELECT rank, kind, name, sum(sign * (before_ns + least(at_ns - from_ns, length_ns))) AS total_ns
+    FROM edges ASOF JOIN windows ON at_ns >= from_ns GROUP BY ALL
+)
+SELECT kind, name, coalesce(sum(total_ns) FILTER (rank = $1), 0) AS own_ns,
+    coalesce(sum(total_ns) FILTER (rank != $1), 0) / greatest($2, 1) AS peers_ns
+FROM inside GROUP BY kind, name HAVING own_ns > peers_ns ORDER BY own_ns - peers_ns DESC, name
+"""
+# From the most telling: a slow kernel also lengthens the range, the synchronisation and the gap.
+_KINDS = {
+    "kernel": ("kernel {}", "Give it less of that kernel's work, or check its GPU's clocks."),
+    "copy": ("{} copies", "Give it less data to move, or bind it near its GPU: --gpu-bind closest."),
+    "range": ("the NVTX range {}", "Share that range's work more evenly among the ranks."),
+    "sync": ("{}", "Its GPU is busy for longer: check whether another process shares it."),
+    "host": (
+        "host code between {}",
+        "Share that code's work more evenly, or check that the rank has its cores to itself.",
+    ),
+}
+
+
+def find(report: Report) -> Iterator[Finding]:
+    if late := report.rows(_LATE):
+        yield _late_rank(report, late)
+    yield from _coverage(report)
+
+
+def _late_rank(report: Report, late: list[dict[str, Any]]) -> Finding:
+    worst, *others = late
+    (at,) = report.rows(_VICTIMS, worst["rank"])
+    message = (
+        f"Rank {worst['rank']} made {counted(at['ranks'], 'rank')} wait "
+        f"{span(worst['caused_wait_ns'])} ({worst['share']:.0%} of the run)"
+        f"{' at' if at['share'] > 0.9 else ', most at'} {at['function']}, {brief(at['place'])}"
+    )
+    doing, fix = _explain(report, worst["rank"])
+    message += f"; it spent that time in {doing}." if doing else "."
+    if others:
+        more_ns = sum(row["caused_wait_ns"] for row in others)
+        ranks = name_ranks(row["rank"] for row in others).capitalize()
+        message += f" {ranks} caused another {span(more_ns)}."
+    return Finding("late_rank", "warning", sorted(row["rank"] for row in late), message, fix)
+
+
+def _explain(report: Report, rank: int) -> tuple[str | None, str]:
+    report.connection.execute(
+        f"""CREATE OR REPLACE TEMP TABLE compared AS
+        SELECT rank FROM roles JOIN mpi_processes USING (rank) JOIN ranks USING (rank)
+        WHERE role = (SELECT role FROM roles WHERE rank = {rank}) AND events > 0
+        WINDOW by_turn AS (ORDER BY rank != {rank}, caused_wait_ns, rank)
+        QUALIFY row_number() OVER by_turn <= 2 OR (row_number() OVER by_turn <= {_MOST_PEERS + 1}
+            AND sum(events) OVER by_turn <= {_MOST_EVENTS_COMPARED});
+        CREATE OR REPLACE VIEW own_delays AS FROM delays WHERE owner = {rank}"""
+    )
+    behind_ns = report.values("SELECT sum(own_ns) FROM own_delays")[0] or 0
+    peers = len(report.values("FROM compared")) - 1
+    excesses = report.rows(_COMPARISON, rank, peers)
+    for kind, (form, fix) in _KINDS.items():
+        of_kind = [row for row in excesses if row["kind"] == kind]
+        telling = [row for row in of_kind if row["own_ns"] - row["peers_ns"] >= behind_ns / 2]
+        if kind == "range":  # The innermost.
+            telling.sort(key=lambda row: row["own_ns"])
+        elif kind in ("kernel", "host") and (
+            sum(row["own_ns"] - row["peers_ns"] for row in of_kind) >= behind_ns / 2
+        ):
+            telling = of_kind
+        if telling:
+            row = telling[0]
+            what = form.format(row["name"] if kind == "host" else brief(row["name"]))
+            return what + _compared(row, has_peers=peers > 0), fix
+    return None, "`--table waits` shows who waited where, and the timeline what the rank did."
+
+
+def _compared(row: dict[str, Any], *, has_peers: bool) -> str:
+    if not has_peers:
+        return "; no other rank runs the same kernels"
+    if row["own_ns"] > 100 * row["peers_ns"]:
+        return ", where its peers spend next to none"
+    return f", which runs {row['own_ns'] / row['peers_ns']:.1f} times longer there"
+
+
+def _coverage(report: Report) -> Iterator[Finding]:
+    (row,) = report.rows("FROM wait_coverage")
+    if row["share"] is not None and row["share"] < 0.99:
+        cause = (
+            "some hosts' clocks could not be aligned"
+            if row["unaligned"]
+            else "the rest was not traced, or could not be matched"
+        )
+        yield Finding(
+            "waits_partial",
+            "info",
+            [],
+            f"The analysis of waits covers {row['share']:.0%} of the time in MPI: {cause}.",
+            "Trace every rank for the whole run, with a --buffer-size that drops no event.",
+        )

@@ -1,0 +1,58 @@
+"""Who made whom wait. docs/waits.md explains the rules; the SQL beside this file applies them."""
+
+from collections.abc import Iterator
+
+from mpiprof.analysis.scripts import run_script
+from mpiprof.store.report import Report
+
+EVENTS_A_BATCH = 4_000_000
+MOST_TRACED_WAITS = 500_000
+_SLICES_TRACED = 16
+
+
+def match_operations(report: Report) -> None:
+    """Fill the table `dependencies`. It needs the whole trace, even to report on a part."""
+    run_script(report, "waits/matching.sql")
+    if report.values("SELECT count(*) > 1 FROM mpi_processes")[0]:
+        run_script(report, "waits/collectives.sql")
+        for first, last in _batches(report):
+            run_script(report, "waits/messages.sql", first=first, last=last)
+
+
+def find_waits(report: Report) -> None:
+    run_script(report, "waits/waiting.sql")
+    (size,) = report.rows(
+        """SELECT count(*) AS waits, max(end_ns) - min(start_ns) AS span_ns,
+            sum(end_ns - start_ns) AS total_ns FROM dependencies"""
+    )
+    if size["waits"]:
+        # Of a very long run, chains are followed in evenly spaced slices, and for the longest waits.
+        stride = -(-size["waits"] // MOST_TRACED_WAITS)
+        for first, last in _batches(report):
+            run_script(
+                report,
+                "waits/calls.sql",
+                first=first,
+                last=last,
+                stride=stride,
+                slice_ns=size["span_ns"] // (_SLICES_TRACED * stride) + 1,
+                long_ns=size["total_ns"] // (MOST_TRACED_WAITS // 4) + 1,
+            )
+        run_script(report, "waits/lateness.sql")
+        (ranks,) = report.values("SELECT count(*) FROM stored.ranks")
+        for _ in range(ranks.bit_length()):
+            if not report.values("FROM chains WHERE root IS NULL LIMIT 1"):
+                break
+            run_script(report, "waits/jump.sql")
+        run_script(report, "waits/blame.sql", ranks=ranks)
+
+
+def _batches(report: Report) -> Iterator[tuple[int, int]]:
+    """Give the first and last rank of each, so that memory stays bounded."""
+    for row in report.rows(
+        f"""SELECT min(rank) AS first, max(rank) AS last FROM (
+            SELECT rank, sum(events) OVER (ORDER BY rank) // {EVENTS_A_BATCH} AS batch
+            FROM mpi_processes
+        ) GROUP BY batch ORDER BY batch"""
+    ):
+        yield row["first"], row["last"]

@@ -1,0 +1,28 @@
+-- Charging the waits. A chain that comes back to a rank, as round a ring, has no start: its waits
+-- stay with their direct causes.
+
+CREATE TEMP TABLE charged AS
+SELECT lateness.*, CASE WHEN root = -1 OR (root != rank AND links < $ranks) THEN root ELSE cause END AS root
+FROM lateness LEFT JOIN chains ON chains.id = lateness.parent WHERE cause != -1;
+
+INSERT INTO blame
+WITH parts AS (
+    SELECT rank, cause, site, pattern, unnest([cause, root]) AS caused_by,
+        unnest([length_ns - passed_ns, passed_ns]) AS part_ns
+    FROM charged
+), shares AS (
+    SELECT rank, cause, site, pattern, caused_by,
+        sum(part_ns) / sum(sum(part_ns)) OVER (PARTITION BY rank, cause, site, pattern) AS share
+    FROM parts WHERE part_ns > 0 GROUP BY rank, cause, site, pattern, caused_by
+)
+SELECT rank, coalesce(caused_by, cause) AS culprit, site, pattern, sum(total_ns * coalesce(share, 1))
+FROM direct_waits LEFT JOIN shares USING (rank, cause, site, pattern)
+WHERE culprit >= 0 GROUP BY rank, culprit, site, pattern;
+
+INSERT INTO delays
+SELECT cause, min(in_step_ns), to_ns - min(in_step_ns), max(length_ns - passed_ns)
+FROM charged WHERE 2 * passed_ns < length_ns GROUP BY cause, to_ns;
+
+DROP TABLE lateness;
+DROP TABLE chains;
+DROP TABLE charged;

@@ -1,0 +1,20 @@
+"""Prints who waits for whom, if the job hangs: python -m mpiprof.merger.hang_check REPORT."""
+
+import sys
+from pathlib import Path
+
+from mpiprof.aggregator.finishing import open_report
+from mpiprof.analysis.findings.hang import diagnose
+from mpiprof.protocol.hang_watch import ABORT_MARK
+from mpiprof.store.directory import ReportDirectory
+
+if __name__ == "__main__":
+    directory = ReportDirectory(Path(sys.argv[1]))
+    with open_report(directory.path) as report:
+        finding = diagnose(report, only_after_timeout=True)
+    if finding:
+        aborts = report.manifest.hangs.abort
+        if aborts:
+            (directory.incoming / ABORT_MARK).touch()
+        fate = "is being ended" if aborts else "is left running; --on-hang abort would end it"
+        print(f"hang: {finding.message} The job {fate}.", end="")

@@ -1,0 +1,57 @@
+"""Having the report so far examined, once nothing has finished for --hang-timeout.
+
+The aggregator does this, or rank 0's agent where there is none.
+"""
+
+import os
+import sys
+import time
+from typing import Any
+
+ABORT_MARK = "abort"  # In `incoming`, once the job is to be ended.
+
+_FIRST_RETRY_S = 1.0
+
+
+class HangWatch:
+    def __init__(self, incoming: str) -> None:
+        self._incoming = incoming
+        self._check: Any = None
+        self._retry_s = _FIRST_RETRY_S
+        self._next_check_at = 0.0
+
+    def poll(self, *, is_quiet: bool) -> str:
+        """Give the diagnosis, once for each stretch of quiet. It never waits."""
+        if self._check:
+            return self._take_result()
+        if not is_quiet:
+            self._retry_s, self._next_check_at = _FIRST_RETRY_S, 0.0
+        elif time.monotonic() >= self._next_check_at:
+            import subprocess
+
+            report = os.path.dirname(self._incoming)
+            self._check = subprocess.Popen(
+                [sys.executable, "-P", "-m", "mpiprof.merger.hang_check", report],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        return ""
+
+    def stop(self) -> None:
+        if self._check:
+            self._check.kill()
+
+    def _take_result(self) -> str:
+        if self._check.poll() is None:
+            return ""
+        diagnosis: str = self._check.communicate()[0].decode(errors="replace")
+        self._check = None
+        # Ranks that only spool may be the ones at work, and each look reads the whole run.
+        self._next_check_at = float("inf") if diagnosis else time.monotonic() + self._retry_s
+        self._retry_s *= 2
+        return diagnosis
+
+
+def must_abort(incoming: str | os.PathLike[str]) -> bool:
+    return os.path.exists(os.path.join(incoming, ABORT_MARK))

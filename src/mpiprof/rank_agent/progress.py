@@ -1,0 +1,32 @@
+"""When anything last finished in a rank."""
+
+import time
+from collections.abc import Collection
+
+from mpiprof.rank_agent.segment import Segment
+
+_TIME_TO_FLUSH_NS = 600_000_000
+
+
+class Progress:
+    def __init__(self, hang_timeout_ns: int) -> None:
+        self.latest_ns = 0  # Not known until two looks have differed.
+        self.is_quiet = False
+        self._timeout_ns = hang_timeout_ns
+        self._began_ns = time.monotonic_ns()
+        self._finished: list[int] | None = None
+        self._flushed_by_ns = 0
+
+    def look_at(self, segments: Collection[Segment]) -> None:
+        now_ns = time.monotonic_ns()
+        finished = [segment.finished() for segment in segments]
+        before, self._finished = self._finished, finished
+        if now_ns < self._flushed_by_ns:
+            return  # What our own flush brings is no progress.
+        if before not in (None, finished):
+            self.latest_ns, self._flushed_by_ns = now_ns, 0
+        self.is_quiet = 0 < self._timeout_ns < now_ns - (self.latest_ns or self._began_ns)
+        if self.is_quiet and not self._flushed_by_ns:
+            for segment in filter(Segment.waits_for_gpu, segments):
+                segment.request_flush()
+                self.is_quiet, self._flushed_by_ns = False, now_ns + _TIME_TO_FLUSH_NS

@@ -1,0 +1,59 @@
+"""A job in which nothing finishes."""
+
+import pytest
+from support.late_rank import DIAGNOSIS
+from support.machine import MPIPROF, OPEN_MPI
+from support.profiling import Profile, profile, run, started
+from support.scripts import run_script
+
+ABORT = ("--hang-timeout", 1, "--on-hang", "abort")
+
+
+def test_a_deadlock_is_named_and_ended(build, mpi, tmp_path):
+    result = profile("-np", 4, *ABORT, build.mpi(mpi, "late_rank.c"), "deadlock", cwd=tmp_path, status=124)
+    finding = result.finding("hang")
+    assert (finding["ranks"], result.json["run"]["exit_code"]) == ([1], 124)
+    assert f"{DIAGNOSIS}. They wait in a cycle: rank 0 -> 1 -> 0." in finding["message"]
+    assert result.stderr.startswith("mpiprof: hang: ")
+
+
+def test_by_default_the_job_is_left_running(build, tmp_path):
+    program = build.mpi(OPEN_MPI, "late_rank.c")
+    with started("-np", 4, "--hang-timeout", 1, program, "deadlock", cwd=tmp_path) as job:
+        said = job.stderr.readline()
+        assert (DIAGNOSIS in said, "is left running" in said) == (True, True)
+        assert Profile(tmp_path / "report").json["run"]["status"] == "running"
+
+
+def test_with_no_aggregator(build, tmp_path):
+    each = (MPIPROF, "rank", "-o", "report", *ABORT, build.mpi(OPEN_MPI, "late_rank.c"), "deadlock")
+    done = run(OPEN_MPI.tool("mpiexec"), "-n", 4, *each, cwd=tmp_path)
+    assert (done.returncode != 0, done.stderr.count(DIAGNOSIS)) == (True, 1)
+    assert DIAGNOSIS in run(MPIPROF, "merge", "report", cwd=tmp_path).stderr.replace("\n", " ")
+    assert Profile(tmp_path / "report").json["run"]["exit_code"] == 124
+
+
+@pytest.mark.parametrize(
+    ("steps", "ranks", "words"),
+    [
+        ("2 sleep 90000; all allreduce", [2], "Rank 2 never arrived: rank 2 is outside MPI"),
+        ("0 ssend 1; 1 ssend 2; 2 ssend 0", [0, 1, 2], "cycle: rank 0 -> 1 -> 2 -> 0"),
+        ("1 irecv 0; 1 spin; all barrier", [1], "rank 1 is in MPI_Test while ranks 0, 2 are in"),
+        (
+            "1 gpu; 1 axhelm 90000; 1 sync; all barrier",
+            [1],
+            "rank 1 is in cuCtxSynchronize while the kernel axhelm_omp, line 614 runs",
+        ),
+    ],
+)
+def test_the_diagnosis(build, tmp_path, steps, ranks, words):
+    result = run_script(build, tmp_path, steps, *ABORT, ranks=3, status=124)
+    assert words in result.finding("hang")["message"]
+    assert result.finding("hang")["ranks"] == ranks
+
+
+@pytest.mark.parametrize(
+    "steps", ["all sleep 3500", "0 push; 0 sleep 100; 0 pop;" * 35 + "all barrier"], ids=["nobody waits", "one works"]
+)
+def test_a_slow_job_is_no_hang(build, tmp_path, steps):
+    assert "hang" not in run_script(build, tmp_path, steps, *ABORT, ranks=2).stderr.split("\n")[0]

@@ -1,0 +1,253 @@
+"""Who made whom wait, on programs with planted delays."""
+
+import random
+import re
+import shutil
+from collections import Counter, defaultdict
+
+import pytest
+from support.machine import MPICH, OPEN_MPI, require
+from support.profiling import profile
+from support.recordings import counter_images
+from support.scripts import run_script
+
+from mpiprof.analysis import waits
+
+SETTLE = "all gpu; all barrier; all barrier;"
+
+
+@pytest.fixture
+def script(build, tmp_path):
+    return lambda *arguments, **options: run_script(build, tmp_path, *arguments, **options)
+
+
+def long_waits(result):
+    """Give each of over 0.2 s, to the nearest 0.4 s."""
+    return {
+        (row["rank"], row["caused_by"], row["function"][4:], row["pattern"]): round(row["total_ns"] / 4e8)
+        for row in result.json["waits"]
+        if row["total_ns"] > 2e8 and row["function"] not in ("MPI_Finalize", "MPI_Barrier")
+    }
+
+
+def test_late_rank(build, mpi, tmp_path):
+    result = profile("-np", 4, build.mpi(mpi, "late_rank.c"), cwd=tmp_path)
+    # The sleeps that it asks for take longer on a busy machine.
+    ((slept_ns,),) = result.sql(
+        """SELECT sum(gap) FROM (
+            SELECT function, start_ns - lag(start_ns + duration_ns) OVER (ORDER BY start_ns) AS gap
+            FROM stored.mpi_events WHERE rank = 2 AND first_of_call
+        ) WHERE function = 'MPI_Allreduce'"""
+    )
+    assert slept_ns >= 0.8e9
+    assert result.json["ranks"][2]["caused_wait_ns"] == pytest.approx(3 * slept_ns, rel=0.15)
+    finding = result.finding("late_rank")
+    assert finding["ranks"] == [2]
+    assert re.match(
+        r"Rank 2 made 3 ranks wait \d\.\d\d s \(\d\d% of the run\),? (most )?at MPI_Allreduce, "
+        r"late_rank.c:39; it spent that time in host code between "
+        r"MPI_Sendrecv \(late_rank.c:41\) and MPI_Allreduce \(late_rank.c:39\)",
+        finding["message"],
+    )
+    assert all(0 <= rank["wait_ns"] <= rank["mpi_ns"] for rank in result.json["ranks"])
+    run = result.json["run"]
+    assert (run["waits_coverage"], run["load_balance"] < 0.6) == (1, True)
+    assert run["parallel_efficiency"] == run["load_balance"] * run["communication_efficiency"]
+
+
+PAIRS = {
+    "1 recv 0; 0 send 1": (1, 0, "Recv", "late_sender"),
+    "1 irecv -1 -1; 1 waitall; 0 send 1 5": (1, 0, "Waitall", "late_sender"),
+    "1 probe 0; 1 recv 0; 0 send 1": (1, 0, "Probe", "late_sender"),
+    "1 mprobe -1; 0 send 1": (1, 0, "Mprobe", "late_sender"),
+    "1 ssend 0; 0 recv 1": (1, 0, "Ssend", "late_receiver"),
+    "all bcast 0": (1, 0, "Bcast", "late_root"),
+    "all reduce 1": (1, 0, "Reduce", "early_root"),
+    "all scan": (1, 0, "Scan", "wait_at_collective"),
+    "all iallreduce; all waitall": (1, 0, "Waitall", "wait_at_collective"),
+    "all neighbours": (1, 0, "Neighbor_allgather", "wait_at_collective"),
+}
+
+
+@pytest.mark.parametrize("steps", PAIRS)
+def test_each_pattern(script, steps):
+    assert long_waits(script(f"{SETTLE} 0 sleep 400; {steps}", ranks=2)) == {PAIRS[steps]: 1}
+
+
+@pytest.mark.parametrize(("steps", "name"), [("1 irecv 0; 1 spin", "Test"), ("1 iprobe 0; 1 recv 0", "Iprobe")])
+def test_a_polling_loop_counts(script, steps, name):
+    result = script(f"{SETTLE} 0 sleep 400; 0 send 1; {steps}", ranks=2)
+    assert long_waits(result) == {(1, 0, name, "late_sender"): 1}
+    assert 3e8 < result.json["ranks"][1]["wait_ns"] <= result.json["ranks"][1]["mpi_ns"]
+
+
+def test_only_those_who_depend_on_the_late_rank_wait(script):
+    found = long_waits(script(f"{SETTLE} 2 sleep 400; all neighbours"))
+    assert set(found) == {(rank, 2, "Neighbor_allgather", "wait_at_collective") for rank in (1, 3)}
+
+
+def test_a_rank_that_was_itself_waiting_passes_the_blame_on(script):
+    """Rank 1 has long stopped waiting when it makes rank 2 wait, and so on."""
+    chain = "0 sleep 400; 0 send 1;" + "".join(
+        f"{rank} sleep {500 * (rank - 1)}; {rank} recv {rank - 1}; {rank} sleep 500; {rank} send {(rank + 1) % 4};"
+        for rank in (1, 2, 3)
+    )
+    result = script(f"{SETTLE} {chain} 0 sleep 1500; 0 recv 3")
+    assert long_waits(result) == {(rank, 0, "Recv", "late_sender"): 1 for rank in (1, 2, 3)}
+    assert result.finding("late_rank")["ranks"] == [0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "all sleep 100; all allreduce;",
+        "".join(f"{rank} sleep 40; all allreduce;" for rank in range(4)),
+        "".join(f"{rank} sleep 30; {rank} send {(rank + 1) % 4}; {(rank + 1) % 4} recv {rank};" for rank in range(4)),
+    ],
+    ids=["even", "in turn", "token ring"],
+)
+def test_a_balanced_program_has_no_late_rank(script, step):
+    assert script(SETTLE + step * 15).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("work", "words"),
+    [
+        ("all axhelm 50; 2 axhelm 50; all sync", r"kernel axhelm_omp, line 614, which runs [12]\.\d times"),
+        ("all axhelm 1; all sync; 2 upload 50", "host_to_device copies, where its peers spend next"),
+        ("all push; all push 1; all sleep 5; 2 sleep 50; all pop; all pop", "the NVTX range "),
+    ],
+)
+def test_it_says_what_the_late_rank_did(script, work, words):
+    result = script(SETTLE + f"{work}; all allreduce;" * 12)
+    assert re.search(f"^Rank 2 .* it spent that time in {words}", result.finding("late_rank")["message"])
+    if "kernel" in words:
+        assert result.finding("kernel_imbalance")["ranks"] == [2]
+    if "copies" in words:
+        assert result.finding("pageable_copies")["ranks"] == [2]
+
+
+def test_a_rank_with_another_role_is_not_compared(script):
+    step = "0 axhelm 10; 1 axhelm 10; 2 axhelm 10; 3 other_kernel 60; all sync; all allreduce;"
+    result = script(SETTLE + step * 12)
+    assert "kernel whole_grid; no other rank runs" in result.finding("late_rank")["message"]
+    assert "kernel_imbalance" not in result.warnings
+
+
+def test_a_pass_of_the_counters_is_nobodys_fault(script, tmp_path):
+    steps = f"{SETTLE} 0 axhelm 1; 0 sync; 0 axhelm 800; all allreduce"
+    measuring = ("--set", "basic", "-k", "regex:axhelm")
+    result = script(steps, *measuring, ranks=2, env=counter_images(tmp_path))
+    assert result.by("mpi", "function", 1)["MPI_Allreduce"]["total_ns"] > 7e8
+    assert long_waits(result) == {}
+
+
+def test_an_idle_gpu_and_what_the_host_did(script):
+    result = script("all gpu; 0 axhelm 5; 1 sleep 1500; all allreduce; 0 axhelm 5; 0 sync", ranks=2)
+    assert re.search(r"idle for 1\.\d+ s .* in MPI_Allreduce", result.finding("gpu_idle")["message"])
+
+
+def test_syncs_nccl_and_hidden_mpi(script):
+    steps = "all gpu;" + "0 axhelm 0 20; 0 sync; 0 sleep 0 700;" * 400
+    result = script(steps + "all barrier; 0 nccl 400; 1 sleep 400; all allreduce; all sync", ranks=2)
+    assert "cuCtxSynchronize" in result.finding("blocking_syncs")["message"]
+    assert result.finding("nccl_not_analysed")["ranks"] == [0]
+    assert result.json["ranks"][0]["hidden_mpi_ns"] == pytest.approx(4e8, rel=0.2)
+
+
+def test_a_partial_trace_says_how_much_it_covers(script):
+    result = script(SETTLE + "0 sleep 30; all allreduce;" * 10, "--ranks", "0-2")
+    assert result.json["run"]["waits_coverage"] < 0.2
+    assert "of the time in MPI" in result.finding("waits_partial")["message"]
+    assert (result.json["ranks"][3]["wait_ns"], long_waits(result)) == (None, {})
+
+
+def test_messages_match_in_a_window_that_begins_late(script):
+    early, late = "0 send 1; 1 recv 0;" * 5, "0 sleep 400; 0 send 1; 1 recv 0"
+    result = script(f"{early} all sleep 2000; all barrier; {late}", "--delay", 2, ranks=2)
+    assert long_waits(result) == {(1, 0, "Recv", "late_sender"): 1}
+
+
+class Model:
+    """A random program, and the call of each rank that each of its calls depends on."""
+
+    def __init__(self, seed):
+        self.steps, self.needs = [], defaultdict(list)
+        self._made = [0] * 4
+        self._random = random.Random(seed)
+        for _ in range(120):
+            self.steps.append(f"{self._random.randrange(4)} sleep 0 {self._random.randrange(2000)}")
+            self._random.choice([self._message, self._message, self._exchange, self._collective])()
+
+    def _call(self, rank, step):
+        self.steps.append(f"{rank} {step}")
+        self._made[rank] += 1
+        return rank, self._made[rank] - 1
+
+    def _message(self):
+        source, target = self._random.sample(range(4), 2)
+        tag = self._random.randrange(2)
+        send = self._call(source, f"{self._random.choice(['send', 'ssend'])} {target} {tag}")
+        receive = self._call(target, f"recv {source} {self._random.choice([tag, -1])}")
+        self.needs[send], self.needs[receive] = [receive], [send]
+
+    def _exchange(self):
+        pairs = [self._random.sample(range(4), 2) for _ in range(5)]
+        receives = [self._call(target, f"irecv {source} 7") for source, target in pairs]
+        sends = [self._call(source, f"isend {target} 7") for source, target in pairs]
+        ends = [self._call(rank, "waitall") for rank in range(4)]
+        for send, receive in zip(sends, receives, strict=True):
+            self.needs[ends[receive[0]]].append(send)
+            self.needs[ends[send[0]]].append(receive)
+
+    def _collective(self):
+        kind, root = self._random.choice(["allreduce", "halves", "bcast", "reduce", "scan"]), self._random.randrange(4)
+        calls = [self._call(rank, f"{kind} {root}") for rank in range(4)]
+        for rank, call in enumerate(calls):
+            others = {"halves": calls[rank % 2 :: 2], "scan": calls[: rank + 1]}.get(kind, calls)
+            self.needs[call] = [calls[root]] if kind in ("bcast", "reduce") and rank != root else [others]
+
+    def waits(self, times):
+        """`times` has the start and the end of each rank's calls."""
+        waited = Counter()
+        for (rank, place), needs in self.needs.items():
+            start, end = times[rank][place]
+            groups = (need if isinstance(need, list) else [need] for need in needs)
+            arrivals = (max(times[other][at][0] for other, at in group) for group in groups)
+            until = min(max((at for at in arrivals if at <= end + 1000), default=0), end)
+            waited[rank] += until - start if until - start > 1000 else 0
+        return waited
+
+
+@pytest.mark.parametrize(("seed", "mpi"), [(1, OPEN_MPI), (2, MPICH), (3, OPEN_MPI)])
+def test_random_programs_agree_with_a_plain_model(script, seed, mpi, monkeypatch):
+    model = Model(seed)
+    result = script(";".join(model.steps), mpi=mpi)
+    others = ("MPI_Init", "MPI_Comm_split", "MPI_Cart_create", "MPI_Finalize")
+    times = dict(
+        result.sql(
+            f"""SELECT rank, list((start_ns, start_ns + duration_ns) ORDER BY start_ns)
+            FROM stored.mpi_events WHERE first_of_call AND function NOT IN {others} GROUP BY rank"""
+        )
+    )
+    if seed == 3:  # As for a very large run.
+        monkeypatch.setattr(waits, "EVENTS_A_BATCH", 100)
+        monkeypatch.setattr(waits, "MOST_TRACED_WAITS", 100)
+    found = Counter()
+    for row in result.json["waits"]:
+        found[row["rank"]] += row["total_ns"] * (row["function"] not in others)
+    expected = model.waits(times)
+    assert min(expected.values()) > 1e7
+    assert found == pytest.approx(expected, abs=1000)
+    assert result.json["run"]["waits_coverage"] == 1
+
+
+@pytest.mark.slow
+def test_hpcc(tmp_path):
+    hpcc = require("hpcc", "hpcc")
+    shutil.copy("/usr/share/doc/hpcc/examples/_hpccinf.txt", tmp_path / "hpccinf.txt")
+    result = profile("-np", 4, "--buffer-size", "256M", hpcc, cwd=tmp_path)
+    assert "Success=1" in (tmp_path / "hpccoutf.txt").read_text()
+    assert min(result.calls("MPI_Testany")) > 1000
+    assert (result.problems, result.json["run"]["waits_coverage"] > 0.99) == ([], True)
+    assert all(0 < rank["wait_ns"] < rank["mpi_ns"] for rank in result.json["ranks"])
