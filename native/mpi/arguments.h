@@ -8,9 +8,10 @@
 namespace mpiprof::mpi {
 
 struct Binding {
-  bool is_fortran;       // Everything by reference, handles are integers, and indices start at 1.
-  bool is_large;         // MPI_Send_c: counts are 64 bits wide.
-  bool has_descriptors;  // mpi_send_f08ts_: a buffer is a descriptor, which begins with its address.
+  bool is_fortran;  // Everything by reference, handles are integers, and indices start at 1.
+  bool is_large;    // MPI_Send_c: counts are 64 bits wide.
+  bool
+      has_descriptors;  // mpi_send_f08ts_: a buffer is a descriptor, which begins with its address.
 };
 
 inline int integer_at(Word array, size_t index = 0) {

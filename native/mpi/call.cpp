@@ -64,6 +64,7 @@ void Call::unlock_tables() {
 void Call::takes(HandleKind kind, Word handles, int count) {
   taken_from_ = kind == HandleKind::kMessage ? &tables.messages : &tables.requests;
   taken_ = handles && count > 0 ? handle_room_.reserve(count) : nullptr;
+  taken_at_ = handles;
   taken_count_ = taken_ ? count : 0;
   for (int index = 0; index < taken_count_; ++index) {
     taken_[index] = handle_at(binding_, kind, handles, index);

@@ -88,7 +88,6 @@ class Call {
 
   void started_all();
   void completed_all();
-  void completed_one(int index);
   void completed_some(int count, Word indices);
   void cancel_requested();
   void request_freed();
@@ -111,7 +110,7 @@ class Call {
   void post(Operation& operation);
   void hand_over(const Operation& operation);
   void complete(int index, int status_index);
-  int from_binding(int index) const;
+  int first_index(int count, Word indices) const;
   Pending* taken(int index) const;
   void resolve(Operation& operation, int status_index) const;
   Status status_at(int index) const;
@@ -138,6 +137,7 @@ class Call {
 
   PendingTable* taken_from_ = nullptr;
   Handle* taken_ = nullptr;
+  Word taken_at_ = 0;
   int taken_count_ = 0;
   uint64_t taken_as_of_ = 0;
 

@@ -87,7 +87,7 @@ ROLES = {
     "statuses": Role(before="$ = call.statuses($, integer(binding, request_count));"),
     "flag": Role(before="call.polls($);"),
     "done_count": Role(value="integer_at($)", before="call.polls($);"),
-    "index": Role(value="integer_at($)"),
+    "index": Role(value="$"),
     "indices": Role(value="$"),
 }
 

@@ -49,10 +49,11 @@ FortranSentinels find_fortran_sentinels() {
   // MPICH learns these on the first Fortran call, which may be the one that we are in.
   if (void* set_up = find_next("mpirinitf_")) reinterpret_cast<void (*)()>(set_up)();
   const auto place_of = [](const char* name) { return Word(find_variable(name)); };
-  return {{place_of("mpi_fortran_in_place_"), value_of_variable("MPIR_F_MPI_IN_PLACE"),
-           place_of("MPIR_F08_MPI_IN_PLACE")},
-          {value_of_variable("MPI_F_STATUS_IGNORE"), value_of_variable("MPI_F_STATUSES_IGNORE"),
-           place_of("MPIR_F08_MPI_STATUS_IGNORE_OBJ"), place_of("MPIR_F08_MPI_STATUSES_IGNORE_OBJ")}};
+  return {
+      {place_of("mpi_fortran_in_place_"), value_of_variable("MPIR_F_MPI_IN_PLACE"),
+       place_of("MPIR_F08_MPI_IN_PLACE")},
+      {value_of_variable("MPI_F_STATUS_IGNORE"), value_of_variable("MPI_F_STATUSES_IGNORE"),
+       place_of("MPIR_F08_MPI_STATUS_IGNORE_OBJ"), place_of("MPIR_F08_MPI_STATUSES_IGNORE_OBJ")}};
 }
 
 int topology_of(Handle communicator) {
@@ -75,8 +76,8 @@ detail::Recognition detail::recognise() {
   const Abi* abi = family_of(version);
   if (abi) {
     library = {*abi};
-    for (auto* handle :
-         {&library.comm_world, &library.comm_self, &library.comm_null, &library.byte, &library.no_op}) {
+    for (auto* handle : {&library.comm_world, &library.comm_self, &library.comm_null, &library.byte,
+                         &library.no_op}) {
       if (handle->symbol) handle->value = Handle(find_variable(handle->symbol));
     }
   }
@@ -100,9 +101,9 @@ const FortranSentinels& fortran_sentinels() {
 Handle from_fortran(HandleKind kind, int handle) {
   if (library.handle_bytes == sizeof handle && kind != HandleKind::kFile) return uint32_t(handle);
   static Next usual[] = {"PMPI_Comm_f2c", "PMPI_Type_f2c", "PMPI_Request_f2c", "PMPI_Message_f2c",
-                         "PMPI_Win_f2c", "PMPI_File_f2c", "PMPI_Op_f2c"};
-  static Next standard[] = {"PMPI_Comm_fromint", "PMPI_Type_fromint", "PMPI_Request_fromint",
-                            "PMPI_Message_fromint", "PMPI_Win_fromint", "PMPI_File_fromint",
+                         "PMPI_Win_f2c",  "PMPI_File_f2c", "PMPI_Op_f2c"};
+  static Next standard[] = {"PMPI_Comm_fromint",    "PMPI_Type_fromint", "PMPI_Request_fromint",
+                            "PMPI_Message_fromint", "PMPI_Win_fromint",  "PMPI_File_fromint",
                             "PMPI_Op_fromint"};
   return (usual[int(kind)].exists() ? usual : standard)[int(kind)].convert(handle);
 }
@@ -164,7 +165,8 @@ Degrees degrees_of(Handle communicator) {
       distributed("PMPI_Dist_graph_neighbors_count");
   const int topology = topology_of(communicator);
   int count = 0, destinations = 0, is_weighted;
-  if (topology == library.cartesian) return dimensions(communicator, &count), Degrees{2 * count, 2 * count};
+  if (topology == library.cartesian)
+    return dimensions(communicator, &count), Degrees{2 * count, 2 * count};
   if (topology == library.graph)
     return in_graph(communicator, shape_of(communicator).place, &count), Degrees{count, count};
   if (topology != kUndefined) distributed(communicator, &count, &destinations, &is_weighted);

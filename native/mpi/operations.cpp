@@ -160,14 +160,22 @@ void Call::completed_all() {
   for (int index = 0; index < taken_count_; ++index) complete(index, index);
 }
 
-int Call::from_binding(int index) const { return index - binding_.is_fortran; }
-
-void Call::completed_one(int index) { complete(from_binding(index), 0); }
+// Fortran counts from 1, but MPICH 4.0's mpi_f08 forgets to. The handles that have changed tell.
+int Call::first_index(int count, Word indices) const {
+  static int seen_last = 1;
+  if (!binding_.is_fortran || library.handle_bytes != sizeof(int)) return binding_.is_fortran;
+  int changed = 0, first_changed = 0, least = INT_MAX;
+  for (int index = taken_count_ - 1; index >= 0; --index) {
+    if (library.handle_at(taken_at_, index) != taken_[index]) ++changed, first_changed = index;
+  }
+  for (int done = 0; done < count; ++done) least = std::min(least, integer_at(indices, done));
+  if (least == 0 || (changed && changed == count)) publish(seen_last, int(least > first_changed));
+  return observe(seen_last);
+}
 
 void Call::completed_some(int count, Word indices) {
-  for (int done = 0; done < count; ++done) {
-    complete(from_binding(integer_at(indices, done)), done);
-  }
+  const int first = first_index(count, indices);
+  for (int done = 0; done < count; ++done) complete(integer_at(indices, done) - first, done);
 }
 
 void Call::complete(int index, int status_index) {
@@ -193,7 +201,8 @@ void Call::complete(int index, int status_index) {
 void Call::cancel_requested() {
   if (Pending* pending = taken(0)) {
     pending->cancel_requested = true;
-    if (pending->operation.action == Action::kReceive) pending->operation.communicator->lose_ordinals();
+    if (pending->operation.action == Action::kReceive)
+      pending->operation.communicator->lose_ordinals();
   }
 }
 

@@ -48,7 +48,8 @@ void* find_variable(const char* name) {
 
 int report_missing(const char* name) {
   if (!find_next("PMPI_Init"))
-    std::fprintf(stderr, "mpiprof: the program called %s, which no loaded library defines.\n", name);
+    std::fprintf(stderr, "mpiprof: the program called %s, which no loaded library defines.\n",
+                 name);
   return kErrorUnavailable;
 }
 

@@ -53,7 +53,9 @@ class Segment {
     return reinterpret_cast<BlockContent*>(base_ + kRingOffset) + (&block - blocks());
   }
 
-  bool take_flush_request() { return __atomic_exchange_n(&header().flush_requested, 0, __ATOMIC_RELAXED); }
+  bool take_flush_request() {
+    return __atomic_exchange_n(&header().flush_requested, 0, __ATOMIC_RELAXED);
+  }
 
   // The only wait for the agent, for MPI_Abort: the launcher is about to kill it.
   void wait_until_shipped(int64_t deadline_ns);

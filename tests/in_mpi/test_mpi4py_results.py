@@ -62,10 +62,9 @@ def test_neighbours(world):
 def test_what_this_mpi_lacks_is_still_not_implemented(world):
     from mpi4py import MPI
 
-    mine = np.full(1, world.rank)
+    mine = np.zeros(0)
     if MPI.Get_version() >= (4, 0):
-        world.Isendrecv_replace(mine, MPI.PROC_NULL, source=MPI.PROC_NULL).Wait()
-        assert mine[0] == world.rank
+        assert world.Isendrecv(mine, (world.rank + 1) % 3, 0, mine, (world.rank - 1) % 3, 0).Wait()
     else:
         with pytest.raises(NotImplementedError):
             world.Isendrecv_replace(mine, 0)

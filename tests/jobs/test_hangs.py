@@ -10,7 +10,9 @@ ABORT = ("--hang-timeout", 1, "--on-hang", "abort")
 
 
 def test_a_deadlock_is_named_and_ended(build, mpi, tmp_path):
-    result = profile("-np", 4, *ABORT, build.mpi(mpi, "late_rank.c"), "deadlock", cwd=tmp_path, status=124)
+    result = profile(
+        "-np", 4, *ABORT, build.mpi(mpi, "late_rank.c"), "deadlock", cwd=tmp_path, status=124
+    )
     finding = result.finding("hang")
     assert (finding["ranks"], result.json["run"]["exit_code"]) == ([1], 124)
     assert f"{DIAGNOSIS}. They wait in a cycle: rank 0 -> 1 -> 0." in finding["message"]
@@ -53,7 +55,9 @@ def test_the_diagnosis(build, tmp_path, steps, ranks, words):
 
 
 @pytest.mark.parametrize(
-    "steps", ["all sleep 3500", "0 push; 0 sleep 100; 0 pop;" * 35 + "all barrier"], ids=["nobody waits", "one works"]
+    "steps",
+    ["all sleep 3500", "0 push; 0 sleep 100; 0 pop;" * 35 + "all barrier"],
+    ids=["nobody waits", "one works"],
 )
 def test_a_slow_job_is_no_hang(build, tmp_path, steps):
     assert "hang" not in run_script(build, tmp_path, steps, *ABORT, ranks=2).stderr.split("\n")[0]

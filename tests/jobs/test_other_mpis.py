@@ -23,7 +23,9 @@ def wheel(request, tmp_path_factory):
     requirement, compiler = WHEELS[request.param]
     prefix = tmp_path_factory.mktemp("mpi")
     output_of(sys.executable, "-m", "venv", "--without-pip", prefix)
-    output_of(sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install", requirement)
+    output_of(
+        sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install", requirement
+    )
     variables = {"I_MPI_ROOT": str(prefix), "I_MPI_FABRICS": "shm"}
     return prefix / "bin" / compiler, variables
 
@@ -49,4 +51,9 @@ def test_every_call(wheel, name, tmp_path):
 
 def test_constants_and_layouts(wheel, tmp_path):
     flags = ("-xc++", TESTS / "native" / "abi_check.cpp", f"-I{PROJECT / 'native'}", "-lstdc++")
-    assert output_of(compile_with(wheel, *flags, "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", cwd=tmp_path)) == ""
+    assert (
+        output_of(
+            compile_with(wheel, *flags, "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", cwd=tmp_path)
+        )
+        == ""
+    )

@@ -24,7 +24,9 @@ def script(build, tmp_path):
 def long_waits(result):
     """Give each of over 0.2 s, to the nearest 0.4 s."""
     return {
-        (row["rank"], row["caused_by"], row["function"][4:], row["pattern"]): round(row["total_ns"] / 4e8)
+        (row["rank"], row["caused_by"], row["function"][4:], row["pattern"]): round(
+            row["total_ns"] / 4e8
+        )
         for row in result.json["waits"]
         if row["total_ns"] > 2e8 and row["function"] not in ("MPI_Finalize", "MPI_Barrier")
     }
@@ -74,7 +76,9 @@ def test_each_pattern(script, steps):
     assert long_waits(script(f"{SETTLE} 0 sleep 400; {steps}", ranks=2)) == {PAIRS[steps]: 1}
 
 
-@pytest.mark.parametrize(("steps", "name"), [("1 irecv 0; 1 spin", "Test"), ("1 iprobe 0; 1 recv 0", "Iprobe")])
+@pytest.mark.parametrize(
+    ("steps", "name"), [("1 irecv 0; 1 spin", "Test"), ("1 iprobe 0; 1 recv 0", "Iprobe")]
+)
 def test_a_polling_loop_counts(script, steps, name):
     result = script(f"{SETTLE} 0 sleep 400; 0 send 1; {steps}", ranks=2)
     assert long_waits(result) == {(1, 0, name, "late_sender"): 1}
@@ -102,25 +106,36 @@ def test_a_rank_that_was_itself_waiting_passes_the_blame_on(script):
     [
         "all sleep 100; all allreduce;",
         "".join(f"{rank} sleep 40; all allreduce;" for rank in range(4)),
-        "".join(f"{rank} sleep 30; {rank} send {(rank + 1) % 4}; {(rank + 1) % 4} recv {rank};" for rank in range(4)),
+        "".join(
+            f"{rank} sleep 30; {rank} send {(rank + 1) % 4}; {(rank + 1) % 4} recv {rank};"
+            for rank in range(4)
+        ),
     ],
     ids=["even", "in turn", "token ring"],
 )
 def test_a_balanced_program_has_no_late_rank(script, step):
-    assert script(SETTLE + step * 15).warnings == []
+    assert script("all barrier;" + step * 15).warnings == []
 
 
 @pytest.mark.parametrize(
     ("work", "words"),
     [
-        ("all axhelm 50; 2 axhelm 50; all sync", r"kernel axhelm_omp, line 614, which runs [12]\.\d times"),
-        ("all axhelm 1; all sync; 2 upload 50", "host_to_device copies, where its peers spend next"),
+        (
+            "all axhelm 50; 2 axhelm 50; all sync",
+            r"kernel axhelm_omp, line 614, which runs [12]\.\d times",
+        ),
+        (
+            "all axhelm 1; all sync; 2 upload 50",
+            "host_to_device copies, where its peers spend next",
+        ),
         ("all push; all push 1; all sleep 5; 2 sleep 50; all pop; all pop", "the NVTX range "),
     ],
 )
 def test_it_says_what_the_late_rank_did(script, work, words):
     result = script(SETTLE + f"{work}; all allreduce;" * 12)
-    assert re.search(f"^Rank 2 .* it spent that time in {words}", result.finding("late_rank")["message"])
+    assert re.search(
+        f"^Rank 2 .* it spent that time in {words}", result.finding("late_rank")["message"]
+    )
     if "kernel" in words:
         assert result.finding("kernel_imbalance")["ranks"] == [2]
     if "copies" in words:
@@ -144,12 +159,16 @@ def test_a_pass_of_the_counters_is_nobodys_fault(script, tmp_path):
 
 def test_an_idle_gpu_and_what_the_host_did(script):
     result = script("all gpu; 0 axhelm 5; 1 sleep 1500; all allreduce; 0 axhelm 5; 0 sync", ranks=2)
-    assert re.search(r"idle for 1\.\d+ s .* in MPI_Allreduce", result.finding("gpu_idle")["message"])
+    assert re.search(
+        r"idle for 1\.\d+ s .* in MPI_Allreduce", result.finding("gpu_idle")["message"]
+    )
 
 
 def test_syncs_nccl_and_hidden_mpi(script):
     steps = "all gpu;" + "0 axhelm 0 20; 0 sync; 0 sleep 0 700;" * 400
-    result = script(steps + "all barrier; 0 nccl 400; 1 sleep 400; all allreduce; all sync", ranks=2)
+    result = script(
+        steps + "all barrier; 0 nccl 400; 1 sleep 400; all allreduce; all sync", ranks=2
+    )
     assert "cuCtxSynchronize" in result.finding("blocking_syncs")["message"]
     assert result.finding("nccl_not_analysed")["ranks"] == [0]
     assert result.json["ranks"][0]["hidden_mpi_ns"] == pytest.approx(4e8, rel=0.2)
@@ -201,11 +220,16 @@ class Model:
             self.needs[ends[send[0]]].append(receive)
 
     def _collective(self):
-        kind, root = self._random.choice(["allreduce", "halves", "bcast", "reduce", "scan"]), self._random.randrange(4)
+        kind, root = (
+            self._random.choice(["allreduce", "halves", "bcast", "reduce", "scan"]),
+            self._random.randrange(4),
+        )
         calls = [self._call(rank, f"{kind} {root}") for rank in range(4)]
         for rank, call in enumerate(calls):
             others = {"halves": calls[rank % 2 :: 2], "scan": calls[: rank + 1]}.get(kind, calls)
-            self.needs[call] = [calls[root]] if kind in ("bcast", "reduce") and rank != root else [others]
+            self.needs[call] = (
+                [calls[root]] if kind in ("bcast", "reduce") and rank != root else [others]
+            )
 
     def waits(self, times):
         """`times` has the start and the end of each rank's calls."""

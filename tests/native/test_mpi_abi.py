@@ -32,6 +32,8 @@ def test_each_row_has_the_headers_parameters_and_narrows_exactly_the_wide_ones()
             bool(re.search("MPI_(Count|Aint)", text))
             for text in declared.get(f"{function.name}_c", [])
         ]
-        widened = [now and "MPI_Aint" not in text for now, text in zip(wide, parameters, strict=False)]
+        widened = [
+            now and "MPI_Aint" not in text for now, text in zip(wide, parameters, strict=False)
+        ]
         narrowed = [bool(generator["ROLES"][name].narrowed) for name in function.parameters]
         assert narrowed == widened or not wide, function.name

@@ -94,7 +94,9 @@ class Builder:
         return self.mpi(mpi, "nek_like.f", in_c, *linking(self.device_work(device)), "-ldl")
 
     def scripted(self, mpi, device="doubles"):
-        return self.mpi(mpi, "scripted.c", *NVIDIA_HEADERS, *linking(self.device_work(device)), "-ldl")
+        return self.mpi(
+            mpi, "scripted.c", *NVIDIA_HEADERS, *linking(self.device_work(device)), "-ldl"
+        )
 
     def replay(self):
         return self._double("replay", "replay.cpp", *linking(self.libcuda()))

@@ -6,7 +6,9 @@ from support.profiling import profile
 
 def write_script(folder, steps):
     """Steps are separated by `;`, and may leave out their last numbers. Rank `all` is every rank."""
-    lines = (step.replace("all ", "-1 ", step.strip().startswith("all ")) for step in steps.split(";"))
+    lines = (
+        step.replace("all ", "-1 ", step.strip().startswith("all ")) for step in steps.split(";")
+    )
     padded = (" ".join([*line.split(), "0", "0"][:4]) for line in lines if line.strip())
     (folder / "script").write_text("\n".join(padded))
     return "script"

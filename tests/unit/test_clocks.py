@@ -26,5 +26,8 @@ def test_a_drifting_clock_is_within_its_bound(offset, drift, trips, moment):
 
 
 def test_readings_during_the_run_cover_the_drift():
-    readings = [ClockReading(at, at // 10**5 - 30_000, at // 10**5 + 30_000) for at in range(0, HOUR + 1, 4 * 10**9)]
+    readings = [
+        ClockReading(at, at // 10**5 - 30_000, at // 10**5 + 30_000)
+        for at in range(0, HOUR + 1, 4 * 10**9)
+    ]
     assert Clock.from_readings(readings, 0, HOUR).error_ns < 500_000 < HOUR // 10**5

@@ -124,7 +124,8 @@ void spawn(char* program) {
     MPI_Send(&answer, 1, MPI_INT, 0, 0, other);
   } else {
     char name[] = "spawn", *arguments[] = {name, nullptr};
-    MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
+                   MPI_ERRCODES_IGNORE);
     MPI_Recv(&answer, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
     std::printf("%d\n", answer);
   }

@@ -18,9 +18,9 @@ typedef int Offset;
 #define WORLD MPI_COMM_WORLD
 
 /* A collective, and then its non-blocking form. */
-#define BOTH(bytes, name, iname, ...)             \
-  COUNTED(bytes, name, __VA_ARGS__);              \
-  COUNTED(bytes, iname, __VA_ARGS__, &request);   \
+#define BOTH(bytes, name, iname, ...)           \
+  COUNTED(bytes, name, __VA_ARGS__);            \
+  COUNTED(bytes, iname, __VA_ARGS__, &request); \
   CALL(MPI_Wait, &request, MPI_STATUS_IGNORE)
 
 static FILE* calls;

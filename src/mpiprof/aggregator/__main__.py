@@ -19,7 +19,12 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     keys = os.environ.get(AGGREGATOR_VARIABLE)
     tcp = (int(tcp_file), Keys.from_text(keys)) if keys else None
-    roll_call = RollCall(announces=voice == "announce", on_complete=lambda: os.write(1, b"!"), incoming=os.path.dirname(journal), hang_timeout_ns=int(hang_timeout_ns))
+    roll_call = RollCall(
+        announces=voice == "announce",
+        on_complete=lambda: os.write(1, b"!"),
+        incoming=os.path.dirname(journal),
+        hang_timeout_ns=int(hang_timeout_ns),
+    )
     try:
         receive(run, listen(socket_path, tcp), journal, roll_call, lifeline=sys.stdin.fileno())
     except OSError:

@@ -65,7 +65,9 @@ def _functions(elf: Any, addresses: list[int]) -> Iterator[tuple[int, str, int]]
     names, kinds, _, _, starts, sizes = (symbols[field] for field in _SYMBOL.names or ())
     is_function = kinds % 16 == _FUNCTION
     for address in addresses:
-        for at in np.flatnonzero(is_function & (starts <= address) & (address < starts + sizes))[:1]:
+        for at in np.flatnonzero(is_function & (starts <= address) & (address < starts + sizes))[
+            :1
+        ]:
             yield address, table.stringtable.get_string(int(names[at])), address - int(starts[at])
 
 

@@ -83,7 +83,10 @@ class EventDecoder:
                     "action": Labels(fields["action"], records.ACTIONS),
                     "stage": Labels(fields["stage"], records.STAGES),
                     **null_where(0, "communicator", "number", "ordinal", "request"),
-                    "reach": Labels(np.where(fields["action"] == _COLLECTIVE, fields["reach"] + 1, 0), (None, *records.REACHES)),
+                    "reach": Labels(
+                        np.where(fields["action"] == _COLLECTIVE, fields["reach"] + 1, 0),
+                        (None, *records.REACHES),
+                    ),
                     **null_where(records.NONE, "peer", "tag"),
                 }
             case records.PollsEvent:

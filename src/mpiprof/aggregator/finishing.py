@@ -9,6 +9,7 @@ from pathlib import Path
 from mpiprof.aggregator.chunk_index import run_of
 from mpiprof.aggregator.merge import merge
 from mpiprof.aggregator.team import ALONE, Team, on_first
+from mpiprof.progress import Progress, unwatched
 from mpiprof.protocol import run_lock
 from mpiprof.protocol.hang_watch import must_abort
 from mpiprof.store.directory import ReportDirectory
@@ -22,7 +23,12 @@ def needs_merge(directory: ReportDirectory, manifest: Manifest) -> bool:
 
 
 def finish(
-    directory: ReportDirectory, manifest: Manifest, team: Team = ALONE, *, so_far: bool = False
+    directory: ReportDirectory,
+    manifest: Manifest,
+    team: Team = ALONE,
+    *,
+    so_far: bool = False,
+    progress: Progress = unwatched,
 ) -> Manifest:
     """Write the tables, and delete what they were made from if they lack nothing."""
 
@@ -46,7 +52,7 @@ def finish(
         return sealed
 
     chunk_bytes = on_first(team, prepare)
-    merged = merge(directory, manifest, directory.tables, team)
+    merged = merge(directory, manifest, directory.tables, team, progress)
     return on_first(team, seal)
 
 

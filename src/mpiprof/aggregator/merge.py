@@ -20,6 +20,7 @@ from mpiprof.aggregator.rank_rows import missed_process_rows, rank_row
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.aggregator.team import ALONE, Team, on_each, on_first
 from mpiprof.aggregator.total_rows import PlacedProcess, process_row, total_rows
+from mpiprof.progress import Progress, unwatched
 from mpiprof.protocol import rank_list, records
 from mpiprof.protocol.chunks import EventBatch, ProtocolError
 from mpiprof.protocol.decoding import batches_in, state_in
@@ -34,7 +35,11 @@ class Merged(NamedTuple):
 
 
 def merge(
-    directory: ReportDirectory, manifest: Manifest, tables: Path, team: Team = ALONE
+    directory: ReportDirectory,
+    manifest: Manifest,
+    tables: Path,
+    team: Team = ALONE,
+    progress: Progress = unwatched,
 ) -> Merged:
     """Write the tables into the folder `tables`. Every member of the team must call this."""
     index = ChunkIndex(directory, on_first(team, directory.chunk_files), manifest.run, team)
@@ -55,7 +60,7 @@ def merge(
                     writer.add_row("kernel_names", kernel._asdict())
                 for row in resolve(sites):
                     writer.add_row("call_sites", row)
-            return share.write(placing, writer)
+            return share.write(placing, writer, progress)
 
     def join_shares() -> None:
         with TableWriter(tables) as writer:
@@ -83,7 +88,11 @@ def _align_by_collectives(placing: Placing, share: "_Share", team: Team) -> None
         return {
             host.number: host.align(readings, reference.clock.error_ns or 0)
             for host in unaligned
-            if (readings := readings_from(share.meetings(host.claims[0].source), theirs, reference.clock))
+            if (
+                readings := readings_from(
+                    share.meetings(host.claims[0].source), theirs, reference.clock
+                )
+            )
         }
 
     for clocks in on_each(team, align_own):
@@ -116,10 +125,12 @@ class _Share:
             return meetings_in(self._replay(source), self._batches(source))
         return {}
 
-    def write(self, placing: Placing, writer: TableWriter) -> bool:
+    def write(self, placing: Placing, writer: TableWriter, progress: Progress) -> bool:
         """Give whether the totals of all these ranks are final."""
         all_final = True
-        for source in sorted(self._index.sources, key=placing.rank_of.__getitem__):
+        sources = sorted(self._index.sources, key=placing.rank_of.__getitem__)
+        for done, source in enumerate(sources):
+            progress(done, len(sources))
             state = self._replay(source)
             self._write_rank(source, state, placing, writer)
             all_final &= state.final

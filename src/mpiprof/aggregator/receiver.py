@@ -29,7 +29,10 @@ def receive(
     poller = zmq.Poller()
     for watched in (*sockets, lifeline):
         poller.register(watched, zmq.POLLIN)
-    while lifeline not in (ready := [socket for socket, _ in poller.poll(_LOOK_EVERY_MS)]) or ready[1:]:
+    while (
+        lifeline not in (ready := [socket for socket, _ in poller.poll(_LOOK_EVERY_MS)])
+        or ready[1:]
+    ):
         roll_call.watch_for_hang()
         for socket in (each for each in sockets if each in ready):
             arrivals = _take_waiting(socket, run)

@@ -13,7 +13,14 @@ from mpiprof.protocol.layout import KeeperStatus
 
 
 class RollCall:
-    def __init__(self, *, announces: bool, on_complete: Callable[[], object], incoming: str, hang_timeout_ns: int) -> None:
+    def __init__(
+        self,
+        *,
+        announces: bool,
+        on_complete: Callable[[], object],
+        incoming: str,
+        hang_timeout_ns: int,
+    ) -> None:
         self._incoming = incoming
         self.hang_watch = HangWatch(incoming) if hang_timeout_ns else None
         self._may_hang_at_ns = time.monotonic_ns() + hang_timeout_ns

@@ -188,7 +188,10 @@ def _cuda_rows(placed: PlacedProcess) -> Iterator[tuple[str, Row]]:
     for waiting in state.cells(records.OpenCudaCallCell).values():
         if waiting.start_ns:
             function, start_ns = state.text(waiting.function), placed.clock(waiting.start_ns)
-            yield "open_calls", placed.row(thread=waiting.thread, start_ns=start_ns, function=function)
+            yield (
+                "open_calls",
+                placed.row(thread=waiting.thread, start_ns=start_ns, function=function),
+            )
     for call in state.cells(records.CudaCallCell).values():
         yield (
             "cuda_call_totals",

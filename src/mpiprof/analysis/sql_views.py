@@ -1,6 +1,7 @@
 """Defining the analysis's views on an open report."""
 
 from mpiprof.analysis.optix import split_optix_launches
+from mpiprof.analysis.part import Part, restrict_in_time, restrict_to_ranks
 from mpiprof.analysis.scripts import run_script
 from mpiprof.analysis.selection.launches import define_selection
 from mpiprof.analysis.selection.parsed import Selection
@@ -9,25 +10,8 @@ from mpiprof.store.report import Report
 from mpiprof.counters.sets import SETS
 from mpiprof.store.sql_text import quoted
 
-JSON_TABLES = (
-    "ranks",
-    "gpus",
-    "processes",
-    "mpi",
-    "sites",
-    "traffic",
-    "waits",
-    "kernels",
-    "roofline",
-    "counters",
-    "copies",
-    "cuda",
-    "nvtx",
-    "openacc",
-)
 
-
-def define_views(report: Report, selection: Selection) -> None:
+def define_views(report: Report, selection: Selection, part: Part) -> None:
     counters = report.manifest.counters
     for name, value in (
         ("no_gpu", not report.manifest.traces_gpu),
@@ -37,14 +21,17 @@ def define_views(report: Report, selection: Selection) -> None:
     ):
         report.connection.execute(f"SET VARIABLE {name} = {value}")
     split_optix_launches(report)
+    run_script(report, "selection/ranges.sql")
     match_operations(report)
+    restrict_in_time(report, part)
     find_waits(report)
+    restrict_to_ranks(report, part)
     _define_metric_roles(report)
     run_script(report, "gpu_time.sql")
     run_script(report, "launches.sql")
     run_script(report, "counters.sql")
-    run_script(report, "selection/ranges.sql")
     define_selection(report, selection)
+    run_script(report, "site_names.sql")
     run_script(report, "tables.sql")
     run_script(report, "activities.sql")
 
@@ -59,5 +46,3 @@ def _define_metric_roles(report: Report) -> None:
     report.connection.execute(
         f"CREATE VIEW metric_roles (metric, role, subject, weight) AS VALUES {', '.join(rows)}"
     )
-
-

@@ -6,6 +6,7 @@ from typing import Any
 
 from mpiprof.analysis.findings import Finding, find_all
 from mpiprof.analysis.outcome import Status, find_outcome
+from mpiprof.analysis.part import WHOLE, Part
 from mpiprof.analysis.selection.parsed import Selection
 from mpiprof.analysis.sql_views import define_views
 from mpiprof.store.manifest import Filters
@@ -15,14 +16,15 @@ _TOP = 5
 
 _RUN = """
 SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
-    max(end_ns) - min(start_ns) AS wall_ns,
+    if(getvariable('has_gaps'), (SELECT max(wall_ns) FROM ranks), max(end_ns) - min(start_ns))
+        AS wall_ns,
     (SELECT coalesce(sum(events), 0) FROM stored.processes) AS events,
     (SELECT coalesce(sum(events_dropped), 0) FROM stored.processes) AS events_dropped,
     (SELECT coalesce(sum(total_ns) FILTER (is_measured), 0) / nullif(sum(total_ns), 0)
      FROM stored.kernel_totals LEFT JOIN (
          SELECT rank, kernel, true AS is_measured FROM best_samples WHERE coalesce(fault, gap) IS NULL
      ) USING (rank, kernel) WHERE getvariable('reads_counters')) AS counters_coverage,
-    (SELECT share FROM wait_coverage) AS waits_coverage
+    (SELECT share FROM wait_coverage) AS waits_coverage, NULL AS overhead_ns
 FROM stored.ranks
 """
 
@@ -65,6 +67,11 @@ FROM kernels WHERE coalesce(selected, 1) > 0
 QUALIFY row_number() OVER (PARTITION BY mangled ORDER BY bound IS NULL, total_ns DESC, rank) = 1
 ORDER BY sum(total_ns) OVER (PARTITION BY mangled) DESC, mangled LIMIT {_TOP}
 """
+_DOING_NOW = """
+SELECT CASE WHEN "end" != 'lost' THEN 'ended' WHEN wall_ns IS NULL THEN 'not heard from'
+    ELSE coalesce('in ' || open_calls[1].function, 'outside MPI') END AS doing, list(rank) AS ranks
+FROM ranks GROUP BY doing ORDER BY count(*) DESC, doing
+"""
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,8 @@ class Run:
     events_dropped: int
     counters_coverage: float | None
     sync: bool
+    part: str | None
+    overhead_ns: int | None
     waits_coverage: float | None
     load_balance: float | None
     communication_efficiency: float | None
@@ -119,31 +128,32 @@ class Summary:
     only_selected: bool  # Whether `kernels` holds just the launches that the filters selected.
     processes: int
     speed_of_light: list[dict[str, Any]]
+    doing_now: dict[str, list[int]]  # While the job runs: the ranks in each call.
 
     def share_of_wall(self, spread: Spread) -> float:
         wall = self.time.get("wall")
         return spread.mean_ns / wall.mean_ns if wall and wall.mean_ns else 0.0
 
 
-def analyse(report: Report, filters: Filters | None = None) -> Analysis:
+def analyse(report: Report, filters: Filters | None = None, part: Part = WHOLE) -> Analysis:
     """With no filters, the run's own apply."""
     selection = Selection.parse(filters or report.manifest.filters)
-    define_views(report, selection)
     outcome = find_outcome(report)
-    command = shlex.join(report.manifest.command)
+    define_views(report, selection, part)
     run = Run(
-        command,
-        outcome.status,
-        outcome.exit_code,
+        command=shlex.join(report.manifest.command),
+        status=outcome.status,
+        exit_code=outcome.exit_code,
         sync=report.manifest.sync,
+        part=part.description,
         **report.rows(f"FROM ({_RUN}), efficiency")[0],
     )
-    return Analysis(report, run, selection.filters, find_all(report, outcome, selection))
+    return Analysis(report, run, selection.filters, find_all(report, outcome, selection, part))
 
 
-def summarise(analysis: Analysis) -> Summary:
+def summarise(analysis: Analysis, most: int = _TOP) -> Summary:
     def spreads(rows: str) -> list[Spread]:
-        query = _SPREAD.format(rows=rows, top=_TOP)
+        query = _SPREAD.format(rows=rows, top=most)
         return [Spread(**row) for row in analysis.report.rows(query)]
 
     time = {spread.name: spread for spread in spreads(_TIME)}
@@ -151,6 +161,7 @@ def summarise(analysis: Analysis) -> Summary:
     (processes,) = analysis.report.values("SELECT count(DISTINCT (rank, pid)) FROM processes")
     kernels = selected or spreads(_KERNELS)
     measured = analysis.report.rows(_SPEED_OF_LIGHT) if analysis.run.counters_coverage else []
+    now = analysis.report.rows(_DOING_NOW) if analysis.report.running else []
     return Summary(
         analysis.run,
         analysis.findings,
@@ -160,4 +171,5 @@ def summarise(analysis: Analysis) -> Summary:
         bool(selected),
         processes,
         measured,
+        {row["doing"]: row["ranks"] for row in now},
     )

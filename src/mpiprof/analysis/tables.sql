@@ -4,16 +4,6 @@ CREATE VIEW gpu_unseen AS
 SELECT rank FROM stored.processes WHERE cuda_state IN ('unavailable', 'conflict')
 UNION SELECT rank FROM stored.ranks WHERE getvariable('no_gpu');
 
-CREATE TEMP TABLE site_names AS
-SELECT rank, site, function, module, address, file, line,
-    CASE WHEN line IS NOT NULL AND call_sites.symbol IS NOT NULL THEN call_sites.symbol
-         ELSE coalesce(call_sites.symbol || printf('+0x%x', "offset"),
-                       coalesce(parse_filename(module) || '+', '') || printf('0x%x', address))
-    END AS name,
-    coalesce(parse_filename(file) || ':' || line, name) AS place,
-    function || ' (' || place || ')' AS call, process
-FROM stored.mpi_totals LEFT JOIN stored.call_sites USING (module, address);
-
 -- Only ranks whose calls were traced can have waits.
 CREATE VIEW analysed_ranks AS SELECT rank FROM mpi_processes WHERE events > 0;
 
@@ -191,11 +181,11 @@ WITH mpi_time AS (
                       ORDER BY process, thread) AS open_calls
     FROM stored.open_calls GROUP BY rank
 ), timed AS (
-    SELECT ranks.*, end_ns - start_ns AS wall_ns, untraced, coalesce(overlap_ns, 0) AS overlap_ns,
+    SELECT ranks.*, wall_ns, untraced, coalesce(overlap_ns, 0) AS overlap_ns,
         CASE WHEN data != 'missing' THEN coalesce(mpi_ns, 0) END AS mpi_ns,
-        CASE WHEN data != 'missing' THEN least(coalesce(gpu_ns, 0), end_ns - start_ns) END AS busy_ns
+        CASE WHEN data != 'missing' THEN least(coalesce(gpu_ns, 0), wall_ns) END AS busy_ns
     FROM stored.ranks LEFT JOIN mpi_time USING (rank) LEFT JOIN gpu_time USING (rank)
-        LEFT JOIN gpu_tracing USING (rank)
+        LEFT JOIN gpu_tracing USING (rank) JOIN walls USING (rank)
 )
 SELECT rank, host, coalesce(own_cpus, cpus) AS cpus, "end", exit_code, signal, wall_ns, mpi_ns,
     CASE WHEN untraced IS NOT true THEN busy_ns END AS gpu_ns,

@@ -5,10 +5,13 @@ from typing import Annotated
 
 import typer
 
+from mpiprof.cli.diff import diff
 from mpiprof.cli.doctor import doctor
+from mpiprof.cli.export import export
 from mpiprof.cli.merge import merge
 from mpiprof.cli.metrics import metrics
 from mpiprof.cli.pasted_flags import advice_for
+from mpiprof.cli.query import query
 from mpiprof.cli.rank import rank
 from mpiprof.cli.report import report
 from mpiprof.cli.run import run
@@ -22,6 +25,9 @@ app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command(context_settings={"allow_interspersed_args": False})(rank)
 app.command()(merge)
 app.command()(report)
+app.command()(diff)
+app.command()(query)
+app.command()(export)
 app.command()(metrics)
 app.command(context_settings={"allow_interspersed_args": False})(doctor)
 app.command()(slurm)
@@ -44,7 +50,10 @@ def mpiprof(
         ),
     ] = False,
 ) -> None:
-    """Profile an MPI program on GPUs: one run, one report for all ranks."""
+    """Profile an MPI program on GPUs: one run, one report for all ranks.
+
+    Example: mpiprof run -np 4 -- ./nek5000
+    """
 
 
 def main() -> None:

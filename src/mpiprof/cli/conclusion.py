@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 from mpiprof.aggregator.finishing import finish, open_report
-from mpiprof.analysis.summary import analyse, summarise
+from mpiprof.analysis.page import page_data
+from mpiprof.analysis.summary import Analysis, analyse, summarise
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
+from mpiprof.views.page import render_page
+from mpiprof.views.progress_bar import progress_bar
 from mpiprof.views.terminal import print_summary
 from mpiprof.views.units import printable
 
@@ -19,7 +22,8 @@ def conclude(directory: ReportDirectory, manifest: Manifest, *, strict: bool) ->
     status, healthy = manifest.launcher_status or 0, False
     try:
         try:
-            manifest = finish(directory, manifest)
+            with progress_bar("Merging") as progress:
+                manifest = finish(directory, manifest, progress=progress)
         except OSError as error:  # The summary needs no room on that disk.
             _say_unfinished(directory, error.strerror)
         status, healthy = show_summary(directory.path, manifest)
@@ -33,10 +37,28 @@ def show_summary(path: Path, manifest: Manifest | None = None) -> tuple[int, boo
     with open_report(path, manifest) as report:
         analysis = analyse(report)
         summary = summarise(analysis)
+        save_page(analysis, path)
         with contextlib.suppress(OSError):
             print_summary(summary, str(path), sys.stderr)
     healthy = all(finding.severity == "info" for finding in analysis.findings)
     return analysis.run.exit_code or 0, healthy
+
+
+def save_page(analysis: Analysis, path: Path) -> None:
+    page = ReportDirectory(path).page
+    draft = page.with_name(f".{page.name}.new")
+    try:
+        draft.write_text(render_page(page_data(analysis)), encoding="utf-8")
+        draft.replace(page)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        say(f"{page} could not be written ({error.strerror}): `report --format html` makes it.")
+
+
+def renew_page(path: Path) -> None:
+    with open_report(path) as report:
+        save_page(analyse(report), path)
 
 
 def say(sentence: str) -> None:

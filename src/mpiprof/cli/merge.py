@@ -33,14 +33,16 @@ def merge(
 
     Example: srun mpiprof merge nek.mpiprof
     """
-    from mpiprof.cli.conclusion import STRICT_STATUS, say, show_summary
+    from mpiprof.cli.conclusion import STRICT_STATUS, renew_page, say, show_summary
     from mpiprof.merger import merging, parallel, pieces
     from mpiprof.rank_agent.identity import rank_and_size
+    from mpiprof.views.progress_bar import progress_bar
 
     if (so_far or salvage_only) and (output or len(directories) > 1):
         raise UsageError("--so-far and --salvage-only work in place: give one DIR, and no -o.")
     if so_far:
         merging.merge_so_far(directories[0])
+        renew_page(directories[0])
         say(f"The report so far is in {directories[0]}.")
         return
     if salvage_only:
@@ -55,7 +57,8 @@ def merge(
         why_alone = parallel.merge_with_other_tasks(request, tasks)
         if task:
             return
-    path = merging.merge_directories(request)  # After a shared merge it finds nothing to do.
+    with progress_bar("Merging") as progress:  # After a shared merge it finds nothing to do.
+        path = merging.merge_directories(request, progress=progress)
     if why_alone:
         say(f"One process did the merge: {why_alone}.")
     _, healthy = show_summary(path)

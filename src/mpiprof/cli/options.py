@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -23,6 +24,16 @@ class NameBase(StrEnum):
     MANGLED = "mangled"
 
 
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The report directory.")]
+Time = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FROM:TO", help="Only this part of the run, in seconds. Either may be left out."
+    ),
+]
+ShownRanks = Annotated[
+    str | None, typer.Option("--ranks", metavar="0,4-7", help="Only these ranks.")
+]
 Command = Annotated[
     list[str] | None, typer.Argument(metavar="APP", help="The program and its arguments.")
 ]

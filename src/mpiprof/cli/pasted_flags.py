@@ -29,7 +29,7 @@ _ADVICE = {
     ),
     "-i --import": "use `mpiprof report DIR`, which takes the same kernel filters",
     "--force-overwrite": "here it takes no value, so write just -f",
-    "--csv": "use `mpiprof report DIR --format json`",
+    "--csv": "use `mpiprof report DIR --format csv --table NAME`",
     "--log-file": "mpiprof writes only to standard error, so redirect that",
     "--sample --cpuctxsw --backtrace -b": "mpiprof does not sample the CPU, so leave it out",
     "-e --env-var": "set the variable ahead of mpiprof",

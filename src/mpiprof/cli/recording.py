@@ -83,7 +83,9 @@ def _recording(
     ] = "all",
     hang_timeout: Annotated[
         str | None,
-        typer.Option(metavar="SECONDS", help="Say who waits for whom if nothing finishes this long."),
+        typer.Option(
+            metavar="SECONDS", help="Say who waits for whom if nothing finishes this long."
+        ),
     ] = None,
     on_hang: Annotated[
         str | None, typer.Option(metavar="report|abort", help="Whether a hung job is then ended.")
@@ -121,16 +123,29 @@ def _recording(
             "or --no-gpu."
         )
     buffer_bytes = values.parse_size(buffer_size, "--buffer-size", least="64K", most="4G")
-    return Recording(buffer_bytes, values.parse_gpu_bind(gpu_bind), filters, limits, counters, sync, _hangs(hang_timeout, on_hang))
+    return Recording(
+        buffer_bytes,
+        values.parse_gpu_bind(gpu_bind),
+        filters,
+        limits,
+        counters,
+        sync,
+        _hangs(hang_timeout, on_hang),
+    )
 
 
 def _hangs(timeout: str | None, action: str | None) -> Hangs:
     if timeout is None and action is None:
         return Hangs()
-    timeout_ns = values.parse_seconds(_HANG_TIMEOUT if timeout is None else timeout, "--hang-timeout")
+    timeout_ns = values.parse_seconds(
+        _HANG_TIMEOUT if timeout is None else timeout, "--hang-timeout"
+    )
     if not timeout_ns:
         raise UsageError("--hang-timeout 0 would call every job hung: give more, or leave it out.")
-    return Hangs(timeout_ns, values.parse_choice("report" if action is None else action, "--on-hang", _ON_HANG))
+    return Hangs(
+        timeout_ns,
+        values.parse_choice("report" if action is None else action, "--on-hang", _ON_HANG),
+    )
 
 
 _SHARED = inspect.signature(_recording).parameters

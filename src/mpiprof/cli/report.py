@@ -1,25 +1,42 @@
 """mpiprof report"""
 
-import dataclasses
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mpiprof.cli import options
+from mpiprof.analysis.table_names import ALL_TABLES
+from mpiprof.cli import options, values
 from mpiprof.errors import UsageError
 
 
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+    HTML = "html"
+
+
 def report(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The report directory.")],
+    directory: options.Directory,
     format: Annotated[
-        options.Format, typer.Option(help="The summary, or every table.")
-    ] = options.Format.TEXT,
+        Format, typer.Option(help="The summary, every table, one table, or the page.")
+    ] = Format.TEXT,
     table: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Only this table, such as ranks, processes or kernels."),
+        typer.Option(
+            metavar="NAME",
+            help="Only this table, such as ranks, waits or kernels.",
+            autocompletion=lambda: list(ALL_TABLES),
+        ),
     ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write to this file.")
+    ] = None,
+    time: options.Time = None,
+    ranks: options.ShownRanks = None,
     kernel_name: options.KernelName = None,
     kernel_regex: options.KernelRegex = None,
     kernel_name_base: options.KernelNameBase = None,
@@ -31,20 +48,32 @@ def report(
 ) -> None:
     """Print a report, on any machine.
 
-    Each filter option that is given takes the place of the run's own.
+    Each filter option that is given takes the place of the run's own. With --time, --ranks or
+    --nvtx-include, tables and findings are those of that part alone.
 
-    Example: mpiprof report nek5000-4711.mpiprof -k regex:axhelm
+    Example: mpiprof report nek5000-4711.mpiprof --time 10: --table kernels --format csv
     """
-    from mpiprof.aggregator.finishing import open_report
-    from mpiprof.analysis.sql_views import JSON_TABLES
-    from mpiprof.analysis.summary import analyse, summarise
+    from mpiprof.analysis.page import page_data
+    from mpiprof.analysis.part import Part
+    from mpiprof.analysis.summary import summarise
+    from mpiprof.api import Profile
+    from mpiprof.cli.conclusion import renew_page
+    from mpiprof.cli.printing import print_rows, writing_to
     from mpiprof.merger.merging import finish_if_due
-    from mpiprof.views.json_report import write_document, write_json
-    from mpiprof.views.table import print_table
+    from mpiprof.views.json_report import write_json
+    from mpiprof.views.page import render_page
+    from mpiprof.views.progress_bar import progress_bar
     from mpiprof.views.terminal import print_summary
 
-    if table is not None and table not in JSON_TABLES:
-        raise UsageError(f"There is no table {table}: give one of {', '.join(JSON_TABLES)}.")
+    if table is not None and table not in ALL_TABLES:
+        raise UsageError(f"There is no table {table}: give one of {', '.join(ALL_TABLES)}.")
+    if format is Format.CSV and not table:
+        raise UsageError("CSV holds one table: add --table NAME, such as kernels or mpi.")
+    if format is Format.HTML and table:
+        raise UsageError("The page holds every table: leave out --table.")
+    if format is Format.HTML and not output and sys.stdout.isatty():
+        raise UsageError("The page is not for a terminal: add -o FILE.")
+    part = Part(values.parse_time(time), tuple(nvtx_include or ()), values.parse_ranks(ranks))
     changes = options.filter_changes(
         kernel_name,
         kernel_regex,
@@ -54,13 +83,16 @@ def report(
         nvtx_include,
         nvtx_exclude,
     )
-    as_json = format is options.Format.JSON
-    finish_if_due(directory)
-    with open_report(directory) as opened:
-        analysis = analyse(opened, dataclasses.replace(opened.manifest.filters, **changes))
+    with progress_bar("Merging") as progress:
+        has_merged = finish_if_due(directory, progress)
+    if has_merged:
+        renew_page(directory)
+    with Profile(directory, part, changes) as profile, writing_to(output) as file:
         if table:
-            (write_document if as_json else print_table)(opened.rows(f"FROM {table}"), sys.stdout)
-        elif as_json:
-            write_json(analysis, sys.stdout)
+            print_rows(profile.table(table), format.value, file, as_they_are=False)
+        elif format is Format.JSON:
+            write_json(profile.analysis, file)
+        elif format is Format.HTML:
+            file.write(render_page(page_data(profile.analysis)))
         else:
-            print_summary(summarise(analysis), str(directory), sys.stdout)
+            print_summary(summarise(profile.analysis), str(directory), file)

@@ -9,6 +9,7 @@ from mpiprof.protocol import rank_list
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([KMG])i?)?B?", re.IGNORECASE | re.ASCII)
 _POWERS = {"": 0, "K": 1, "M": 2, "G": 3}
 _SECONDS = re.compile(r"(\d{1,8}(?:\.\d*)?|\.\d+) *s?", re.ASCII)
+_PERCENT = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *%?", re.ASCII)
 _NOTICES = ("URG", "USR1", "USR2", "ALRM", "XCPU")
 _GPU_BIND = re.compile(r"none|round-robin|closest|map:\d{1,4}(,\d{1,4})*", re.ASCII)
 
@@ -36,6 +37,24 @@ def parse_seconds(text: str | None, option: str) -> int:
     if not (match := _SECONDS.fullmatch(text.strip())):
         raise UsageError(f"{option} {text} is not a time: give a number of seconds, such as 2.5.")
     return round(float(match[1]) * 1e9)
+
+
+def parse_percent(text: str, option: str) -> float:
+    if not (match := _PERCENT.fullmatch(text.strip())):
+        raise UsageError(f"{option} {text} is not a percentage: give a number, such as 5.")
+    return float(match[1])
+
+
+def parse_time(text: str | None) -> tuple[int, int | None] | None:
+    if text is None:
+        return None
+    first, colon, last = (word.strip() for word in text.partition(":"))
+    if not colon:
+        raise UsageError(f"--time {text} is not FROM:TO: give seconds, such as 10:60 or 10:.")
+    from_ns, to_ns = (parse_seconds(word or None, "--time") for word in (first, last))
+    if last and to_ns <= from_ns:
+        raise UsageError(f"--time {text} ends before it begins: give FROM:TO, such as 10:60.")
+    return from_ns, to_ns if last else None
 
 
 def parse_ranks(text: str | None) -> str | None:

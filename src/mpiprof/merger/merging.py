@@ -13,6 +13,7 @@ from mpiprof.aggregator.finishing import finish, needs_merge
 from mpiprof.aggregator.team import ALONE, Team, on_each, on_first
 from mpiprof.errors import UsageError
 from mpiprof.merger.pieces import find_directories, gather
+from mpiprof.progress import Progress, unwatched
 from mpiprof.protocol import run_lock
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
@@ -27,7 +28,9 @@ class MergeRequest:
     replace: bool = False
 
 
-def merge_directories(request: MergeRequest, team: Team = ALONE) -> Path:
+def merge_directories(
+    request: MergeRequest, team: Team = ALONE, progress: Progress = unwatched
+) -> Path:
     """Give the report's path. Every member of the team must call this."""
     with contextlib.ExitStack() as locks:
 
@@ -46,7 +49,7 @@ def merge_directories(request: MergeRequest, team: Team = ALONE) -> Path:
             output, manifest, is_due = on_first(team, prepare)
             if is_due:
                 _require_shared(output, team)
-                finish(output, manifest, team)
+                finish(output, manifest, team, progress=progress)
         except OSError as error:
             raise UsageError(
                 f"The report cannot be written ({error.strerror}): choose another place with -o."
@@ -67,15 +70,16 @@ def merge_so_far(path: Path) -> None:
             ) from None
 
 
-def finish_if_due(path: Path) -> None:
-    """Where this cannot be done, as on a read-only disk, the report is still read in passing."""
+def finish_if_due(path: Path, progress: Progress = unwatched) -> bool:
+    """Give whether it merged. Where it cannot, as on a read-only disk, reading does in passing."""
     directory = ReportDirectory(path)
     if directory.incoming.exists() and not run_lock.is_held(directory.incoming):
         with contextlib.suppress(OSError, UsageError), _locked(directory):
             manifest = Manifest.read(directory.manifest)
             salvage_for(directory, manifest)
             if needs_merge(directory, manifest):
-                finish(directory, manifest)
+                return finish(directory, manifest, progress=progress).merged
+    return False
 
 
 def salvage_for(directory: ReportDirectory, manifest: Manifest) -> None:

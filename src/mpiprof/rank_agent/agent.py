@@ -75,7 +75,14 @@ def serve(settings: AgentSettings) -> int:
     return 0
 
 
-def _follow(collector: Collector, sender: Sender, notices: Notices, hang_duty: HangDuty, *, reads_clock: bool) -> None:
+def _follow(
+    collector: Collector,
+    sender: Sender,
+    notices: Notices,
+    hang_duty: HangDuty,
+    *,
+    reads_clock: bool,
+) -> None:
     send_at = read_clock_at = 0.0
     pause = 0.0
     chunks_dropped = 0
@@ -87,7 +94,11 @@ def _follow(collector: Collector, sender: Sender, notices: Notices, hang_duty: H
         busy = any(segment.is_filling_up() for segment in segments)
         if aborting or busy or time.monotonic() >= send_at:
             send_at = time.monotonic() + (_SPOOL_EVERY_S if sender.only_spools else _SEND_EVERY_S)
-            if reads_clock and time.monotonic() >= read_clock_at and (reading := sender.read_clock()):
+            if (
+                reads_clock
+                and time.monotonic() >= read_clock_at
+                and (reading := sender.read_clock())
+            ):
                 collector.reading = reading
                 read_clock_at = time.monotonic() + _READ_CLOCK_EVERY_S
             for chunk in collector.collect():

@@ -167,7 +167,13 @@ class Collector:
         self._keeper_sent, self._notes_sent, self.reading = keeper, notes, None
         self._sequence += 1
         chunk = Chunk(
-            self._run, self.source, self._sequence, chunks.pack(state), chunks.pack(batches), last, self.progress.is_quiet
+            self._run,
+            self.source,
+            self._sequence,
+            chunks.pack(state),
+            chunks.pack(batches),
+            last,
+            self.progress.is_quiet,
         )
         updates.clear()
         batches.clear()

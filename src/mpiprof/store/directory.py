@@ -26,6 +26,10 @@ class ReportDirectory:
         return self.path / "tables"
 
     @property
+    def page(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def incoming(self) -> Path:
         """Holds all that exists only until the tables are written."""
         return self.path / "incoming"
@@ -64,4 +68,5 @@ class ReportDirectory:
             path.unlink()
         with contextlib.suppress(OSError):
             self.tables.rmdir()
+        self.page.unlink(missing_ok=True)
         self.manifest.unlink()

@@ -34,11 +34,14 @@ class Report:
         """Give the first column."""
         return [row[0] for row in self.connection.execute(query, parameters).fetchall()]
 
-    def redefine(self, table: str, query: str) -> None:
+    def redefine(self, table: str, query: str, *, is_costly: bool = False) -> None:
         """Change what a stored table shows from now on. In `query`, {} is what it showed so far."""
         earlier = f"{table}_{secrets.token_hex(4)}"
         self.connection.execute(f"ALTER VIEW stored.{table} RENAME TO {earlier}")
         query = query.replace("{}", f"stored.{earlier}")
+        if is_costly:
+            self.connection.execute(f"CREATE TEMP TABLE from_{earlier} AS {query}")
+            query = f"FROM from_{earlier}"
         self.connection.execute(f"CREATE VIEW stored.{table} AS {query}")
 
 

@@ -86,7 +86,14 @@ TABLES: dict[str, dict[str, str]] = {
         "routine": TEXT,
         "line": LONG,
     },
-    "call_sites": {"module": TEXT, "address": LONG, "symbol": TEXT, "offset": LONG, "file": TEXT, "line": INT},
+    "call_sites": {
+        "module": TEXT,
+        "address": LONG,
+        "symbol": TEXT,
+        "offset": LONG,
+        "file": TEXT,
+        "line": INT,
+    },
     "open_calls": {**_PROCESS, "thread": INT, "start_ns": LONG, **_SITE, **_ENVELOPE},
     # Totals: exact even when events were dropped
     "mpi_totals": {

@@ -4,10 +4,9 @@ import dataclasses
 import json
 from typing import IO
 
-from mpiprof.analysis.sql_views import JSON_TABLES
+from mpiprof.analysis.table_names import JSON_TABLES
 from mpiprof.analysis.summary import Analysis
 from mpiprof.store.manifest import FORMAT_VERSION
-
 
 
 def write_json(analysis: Analysis, output: IO[str]) -> None:
@@ -21,5 +20,5 @@ def write_json(analysis: Analysis, output: IO[str]) -> None:
 
 
 def write_document(document: object, output: IO[str]) -> None:
-    json.dump(document, output, indent=2)
+    json.dump(document, output, indent=2, default=str)
     output.write("\n")

@@ -18,7 +18,21 @@ def print_table(rows: list[dict[str, Any]], output: IO[str]) -> None:
         if column not in _LEFT_TO_JSON and any(_cell(column, row[column]) != "-" for row in rows)
     ]
     lines = [[column.replace("_ns", "_time") for column in columns] or ["(no rows)"]]
-    lines += [[_cell(column, row[column]) for column in columns] for row in rows]
+    _print_aligned(
+        lines + [[_cell(column, row[column]) for column in columns] for row in rows], output
+    )
+
+
+def print_result(columns: list[str], rows: list[dict[str, Any]], output: IO[str]) -> None:
+    """For a query: every column, with its values as they are."""
+    lines = [
+        columns,
+        *(["NULL" if value is None else value for value in row.values()] for row in rows),
+    ]
+    _print_aligned([[units.printable(str(cell)) for cell in cells] for cells in lines], output)
+
+
+def _print_aligned(lines: list[list[str]], output: IO[str]) -> None:
     widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
     for cells in lines:
         padded = (

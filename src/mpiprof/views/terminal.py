@@ -10,17 +10,24 @@ from rich.text import Text
 
 from mpiprof.analysis.findings import Finding
 from mpiprof.analysis.summary import Spread, Summary
-from mpiprof.analysis.wording import brief, counted
+from mpiprof.analysis.wording import brief, counted, name_ranks
 from mpiprof.views import units
 
 _SCREEN_LINES = 24
-_NARROWEST, _WIDEST = 76, 110
+_NARROWEST, _USUAL, _WIDEST = 44, 76, 110
 _FEWEST_ROWS = 2
+_MOST_GROUPS = 6
+_ONLY_IF_WIDE = ("sent", "min", "at rank")
 _NARROWEST_NAME = 14
 _TIME_COLUMNS = {"share": 7, "min": 9, "mean": 9, "max": 9, "at rank": 8}  # With their widths.
 _COUNTER_COLUMNS = {"sm_percent": 7, "memory_percent": 10, "intensity": 8, "roof_percent": 8}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
-_TIME_ROWS = {"mpi": "in MPI", "wait": " waiting for others", "gpu": "on the GPU", "other": "elsewhere"}
+_TIME_ROWS = {
+    "mpi": "in MPI",
+    "wait": " waiting for others",
+    "gpu": "on the GPU",
+    "other": "elsewhere",
+}
 
 
 def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
@@ -45,7 +52,7 @@ def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
     choices += [(_FEWEST_ROWS, in_full) for in_full in range(findings - 1, 0, -1)]
     for rows, in_full in choices:
         parts: list[RenderableType] = [_heading(summary, width)]
-        parts += _findings(summary.findings, in_full)
+        parts += [*_state(summary), *_findings(summary.findings, in_full)]
         if summary.time:
             parts += [Text(), *_tables(summary, rows, width)]
         parts += _efficiency(summary)
@@ -68,6 +75,14 @@ def _heading(summary: Summary, width: int) -> Text:
         heading.truncate(room - 3)
         heading.append("...")
     return Text.assemble(heading, tail)
+
+
+def _state(summary: Summary) -> Iterator[Text]:
+    if summary.run.part:
+        yield Text.assemble(("Only: ", "bold"), units.printable(summary.run.part))
+    if groups := [f"{name_ranks(ranks)} {doing}" for doing, ranks in summary.doing_now.items()]:
+        more = ["`--table ranks` has the rest"] * (len(groups) > _MOST_GROUPS)
+        yield Text.assemble(("Now: ", "bold"), "; ".join(groups[:_MOST_GROUPS] + more))
 
 
 def _findings(findings: list[Finding], in_full: int) -> Iterator[Text]:
@@ -103,6 +118,15 @@ def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
         )
         if entries
     ]
+    if width < _USUAL:
+        hidden = (*_ONLY_IF_WIDE, *["mean"] * (width < 56))
+        sections = [
+            [
+                [cell for cell, head in zip(row, rows[0], strict=True) if head not in hidden]
+                for row in rows
+            ]
+            for rows in sections
+        ]
     # The tables end at one edge, so that their times line up. The names get what room is left.
     widths = [_number_widths(rows) for rows in sections]
     edge = max(
@@ -125,7 +149,9 @@ def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
 def _efficiency(summary: Summary) -> Iterator[Text]:
     run = summary.run
     if run.parallel_efficiency is not None and run.ranks_expected > 1:
-        hidden = f"; the GPU hides {run.hidden_mpi_share:.0%} of MPI" if run.hidden_mpi_share else ""
+        hidden = (
+            f"; the GPU hides {run.hidden_mpi_share:.0%} of MPI" if run.hidden_mpi_share else ""
+        )
         yield Text.assemble(
             ("Efficiency", "bold"),
             f" {run.parallel_efficiency:.0%} = balance {run.load_balance:.0%} x communication "
@@ -137,13 +163,17 @@ def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Te
     kernels = summary.speed_of_light[:most_rows]
     title = f"Speed of light ({units.percent(summary.run.counters_coverage or 0)} measured)"
     longest = max(len(title), *(1 + cell_len(kernel["label"]) for kernel in kernels))
-    name_width = min(longest, width - 45)
+    name_width = max(min(longest, width - 45), _NARROWEST_NAME)
 
     def line(name: str, rest: str, style: str = "") -> Text:
         text = set_cell_size(_end_of(name, name_width), name_width) + rest
         return Text(text, style, no_wrap=True, overflow="crop")
 
-    yield line(title, f"{'SM %':>7}{'Memory %':>10}{'FLOP/B':>8}{'roof %':>8}  bound", "bold")
+    yield line(
+        title if len(title) <= name_width else "Speed of light",
+        f"{'SM %':>7}{'Memory %':>10}{'FLOP/B':>8}{'roof %':>8}  bound",
+        "bold",
+    )
     for kernel in kernels:
         numbers = "".join(
             f"{units.number(kernel[column]):>{cell}}" for column, cell in _COUNTER_COLUMNS.items()
@@ -158,9 +188,8 @@ def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Te
 
 
 def _number_widths(rows: list[list[str]]) -> list[int]:
-    own_columns = range(1, len(rows[0]) - len(_TIME_COLUMNS))
-    own = [2 + max(len(cells[column]) for cells in rows) for column in own_columns]
-    return [*own, *_TIME_COLUMNS.values()]
+    columns = list(zip(*rows, strict=True))[1:]
+    return [_TIME_COLUMNS.get(cells[0]) or 2 + max(map(len, cells)) for cells in columns]
 
 
 def _cells(summary: Summary, name: str, spread: Spread, leading: int) -> list[str]:

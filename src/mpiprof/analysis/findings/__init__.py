@@ -2,19 +2,32 @@
 
 from typing import get_args
 
-from mpiprof.analysis.findings import counters, filters, gpu, gpu_use, hang, late, launches, limits, lost, missed, placement
+from mpiprof.analysis.findings import (
+    counters,
+    filters,
+    gpu,
+    gpu_use,
+    hang,
+    late,
+    launches,
+    limits,
+    lost,
+    missed,
+    placement,
+)
 from mpiprof.analysis.findings.finding import Finding, Severity
 from mpiprof.analysis.outcome import Outcome
+from mpiprof.analysis.part import WHOLE, Part
 from mpiprof.analysis.selection.parsed import Selection
 from mpiprof.store.report import Report
 
 __all__ = ["Finding", "find_all"]
 
 
-def find_all(report: Report, outcome: Outcome, selection: Selection) -> list[Finding]:
+def find_all(report: Report, outcome: Outcome, selection: Selection, part: Part) -> list[Finding]:
     """Give the findings, gravest first."""
     found = [
-        *hang.find(report, outcome),
+        *(hang.find(report, outcome) if part == WHOLE else ()),
         *lost.find(report, outcome),
         *missed.find(report, outcome),
         *gpu.find(
@@ -22,10 +35,12 @@ def find_all(report: Report, outcome: Outcome, selection: Selection) -> list[Fin
         ),
         *counters.find(report),
         *filters.find(report, selection),
-        *limits.find(report),
+        *limits.find(report, part),
         *placement.find(report),
         *late.find(report),
         *gpu_use.find(report),
         *launches.find(report),
     ]
+    if part.is_in_time:  # What a part lacks, the run may well have had.
+        found = [finding for finding in found if finding.code != "no_kernels_launched"]
     return sorted(found, key=lambda finding: get_args(Severity).index(finding.severity))

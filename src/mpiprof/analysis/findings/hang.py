@@ -72,12 +72,14 @@ def diagnose(report: Report, *, only_after_timeout: bool = False) -> Finding | N
     named = {rank for ranks in awaited.values() for rank in ranks if isinstance(rank, int)}
     on_gpu = [rank for rank, call in calls.items() if not call["function"].startswith("MPI_")]
     outside = sorted(named - calls.keys())
-    at_fault = outside + on_gpu or sorted(absent.intersection(cycle)) or cycle
+    at_fault = outside + on_gpu or sorted(absent.intersection(cycle)) or cycle or absent
     sentences = [f"After {seconds(longest['open_ns'])} of waiting, {_describe(report, calls)}."]
     if cycle:
         sentences.append(f"They wait in a cycle: {_name_cycle(cycle)}.")
     if outside:
-        sentences.append(f"{name_ranks(outside).capitalize()} never arrived: {_where(report, outside)}.")
+        sentences.append(
+            f"{name_ranks(outside).capitalize()} never arrived: {_where(report, outside)}."
+        )
     return Finding(
         "hang",
         "error" if cycle or report.manifest.hang_aborted else "warning",

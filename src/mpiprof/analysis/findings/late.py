@@ -44,7 +44,10 @@ FROM inside GROUP BY kind, name HAVING own_ns > peers_ns ORDER BY own_ns - peers
 # From the most telling: a slow kernel also lengthens the range, the synchronisation and the gap.
 _KINDS = {
     "kernel": ("kernel {}", "Give it less of that kernel's work, or check its GPU's clocks."),
-    "copy": ("{} copies", "Give it less data to move, or bind it near its GPU: --gpu-bind closest."),
+    "copy": (
+        "{} copies",
+        "Give it less data to move, or bind it near its GPU: --gpu-bind closest.",
+    ),
     "range": ("the NVTX range {}", "Share that range's work more evenly among the ranks."),
     "sync": ("{}", "Its GPU is busy for longer: check whether another process shares it."),
     "host": (

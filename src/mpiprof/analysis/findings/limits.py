@@ -3,18 +3,49 @@
 from collections.abc import Iterator
 
 from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.part import WHOLE, Part
 from mpiprof.analysis.wording import name_ranks, seconds
 from mpiprof.store.report import Report
 
 _TOTALS_ARE_WHOLE = "Totals cover the whole run."
 
 
-def find(report: Report) -> Iterator[Finding]:
+def find(report: Report, part: Part) -> Iterator[Finding]:
+    if part != WHOLE:
+        yield from _part(report, part)
+    if part.is_in_time:
+        return
     empty = [] if report.running else list(_empty_window(report))
     yield from empty
     if not empty:
         yield from _limited(report)
     yield from _truncated(report)
+
+
+def _part(report: Report, part: Part) -> Iterator[Finding]:
+    if not report.values("FROM ranks WHERE wall_ns > 0 LIMIT 1"):
+        yield Finding(
+            "window_empty",
+            "warning",
+            [],
+            f"Nothing that was traced lies in the part that was asked for ({part.description}).",
+            "Times count from the start of the run, and `--table nvtx` lists the ranges.",
+        )
+    elif part.is_in_time and (
+        ranks := report.values(
+            """SELECT DISTINCT rank FROM stored.ranks JOIN stored.processes USING (rank)
+            WHERE events_dropped > 0 OR truncated_ns < end_ns OR getvariable('has_window')
+            ORDER BY rank"""
+        )
+    ):
+        yield Finding(
+            "part_incomplete",
+            "warning",
+            ranks,
+            f"A part is counted from the trace, and that of {name_ranks(ranks)} is limited or lacks "
+            "events, so its counts and times may be too low.",
+            "Choose a part that was traced in full, or report on the whole run.",
+        )
 
 
 def _empty_window(report: Report) -> Iterator[Finding]:

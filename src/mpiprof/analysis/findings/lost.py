@@ -142,7 +142,7 @@ def _dropped_events(report: Report) -> Iterator[Finding]:
             "warning",
             row["ranks"],
             f"The trace lacks {row['dropped']:,} of {row['made']:,} events, on "
-            f"{name_ranks(row['ranks'])}. Counts and totals are still exact"
+            f"{name_ranks(row['ranks'])}. Totals of the whole run are still exact"
             + (", but time on the GPU is an estimate." if estimates else "."),
             "Raise --buffer-size. A process takes at most a 16th of what /dev/shm has to spare.",
         )

@@ -125,7 +125,7 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
     if ranks := report.values(
         """SELECT rank FROM stored.ranks WHERE data = 'final' AND rank NOT IN (
             SELECT rank FROM stored.processes WHERE NOT recorded
-            UNION SELECT rank FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Init|Session).*')
+            UNION SELECT rank FROM mpi_starters)
         ORDER BY rank"""
     ):
         yield Finding(

@@ -1,8 +1,12 @@
 """Finding the launches that an NVTX expression holds for."""
 
+from itertools import count
+
 from mpiprof.analysis.selection.nvtx import Expression, Path
 from mpiprof.store.report import Report
 from mpiprof.store.sql_text import quoted
+
+_TABLE_NUMBERS = count()
 
 
 class RangeSelector:
@@ -10,7 +14,6 @@ class RangeSelector:
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._tables = 0
 
     def condition(self, expressions: tuple[Expression, ...]) -> str:
         """Give SQL that is true for a `launch` that any of the expressions holds for."""
@@ -21,11 +24,12 @@ class RangeSelector:
         return "(" + " OR ".join(each) + ")"
 
     def _table(self, query: str) -> str:
-        self._tables += 1
-        self._report.connection.execute(f"CREATE TEMP TABLE nvtx_step_{self._tables} AS {query}")
-        return f"nvtx_step_{self._tables}"
+        name = f"nvtx_step_{next(_TABLE_NUMBERS)}"
+        self._report.connection.execute(f"CREATE TEMP TABLE {name} AS {query}")
+        return name
 
-    def _inside(self, path: Path) -> str:
+    def ranges_of(self, path: Path) -> str:
+        """Give a table of the innermost ranges of the path."""
         domain = "true" if path.domain is None else f"domain = {quoted(path.domain)}"
         first, *inner = path.steps
         bottom = "depth = 0 AND thread != -1" if path.at_bottom else "true"
@@ -33,6 +37,10 @@ class RangeSelector:
         for step in inner:
             within = "pushed_anywhere_in" if step.anywhere_inside else "pushed_directly_in"
             ranges = self._table(f"FROM {within}('{ranges}') WHERE {step.name.sql('name')}")
+        return ranges
+
+    def _inside(self, path: Path) -> str:
+        ranges = self.ranges_of(path)
         around = f"FROM ranges_around('{ranges}')"
         if path.at_top:
             # One of them is on top if more are open than have another range open inside them.

@@ -15,7 +15,7 @@ def match_operations(report: Report) -> None:
     run_script(report, "waits/matching.sql")
     if report.values("SELECT count(*) > 1 FROM mpi_processes")[0]:
         run_script(report, "waits/collectives.sql")
-        for first, last in _batches(report):
+        for first, last in batches(report):
             run_script(report, "waits/messages.sql", first=first, last=last)
 
 
@@ -28,7 +28,7 @@ def find_waits(report: Report) -> None:
     if size["waits"]:
         # Of a very long run, chains are followed in evenly spaced slices, and for the longest waits.
         stride = -(-size["waits"] // MOST_TRACED_WAITS)
-        for first, last in _batches(report):
+        for first, last in batches(report):
             run_script(
                 report,
                 "waits/calls.sql",
@@ -47,7 +47,7 @@ def find_waits(report: Report) -> None:
         run_script(report, "waits/blame.sql", ranks=ranks)
 
 
-def _batches(report: Report) -> Iterator[tuple[int, int]]:
+def batches(report: Report) -> Iterator[tuple[int, int]]:
     """Give the first and last rank of each, so that memory stays bounded."""
     for row in report.rows(
         f"""SELECT min(rank) AS first, max(rank) AS last FROM (

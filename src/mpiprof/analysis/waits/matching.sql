@@ -5,6 +5,9 @@ SELECT rank, arg_max(process, events) AS process, max(events) AS events, any_val
     any_value(clock_error_ns) AS error_ns
 FROM stored.processes JOIN stored.ranks USING (rank) WHERE mpi_state = 'recorded' GROUP BY rank;
 
+CREATE TEMP TABLE mpi_starters AS
+SELECT DISTINCT rank FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Init|Session).*';
+
 CREATE VIEW operations AS
 SELECT rank, thread, site, start_ns, start_ns + duration_ns AS end_ns, action, communicator, peer,
     tag, number, ordinal, reach, bytes,

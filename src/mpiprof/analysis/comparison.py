@@ -1,0 +1,64 @@
+"""What got slower or faster between two runs. Times are a rank's mean, so any two sizes compare."""
+
+from dataclasses import dataclass
+
+from mpiprof.analysis.summary import Analysis, Run
+
+_ITEMS = {
+    "kernels": "SELECT mangled AS key, label AS name, launches AS count, total_ns FROM kernels",
+    "mpi": "SELECT function AS key, function AS name, calls AS count, total_ns FROM mpi",
+    "waits": """SELECT function || ', ' || pattern AS key, key AS name, NULL::BIGINT AS count, total_ns
+        FROM waits""",
+}
+_MEANS = """
+SELECT key, any_value(name) AS name, sum(count) AS count, sum(total_ns) / ranks AS mean_ns
+FROM ({}), (SELECT count(wall_ns) AS ranks FROM ranks) GROUP BY key, ranks
+"""
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before_ns: int
+    after_ns: int
+    change_ns: int
+    change_percent: float | None  # None for what is new.
+    before_count: int | None = None
+    after_count: int | None = None
+
+    @classmethod
+    def of(cls, name: str, before_ns: float, after_ns: float, *counts: int | None) -> "Change":
+        before_ns, after_ns = round(before_ns), round(after_ns)
+        percent = 100 * (after_ns - before_ns) / before_ns if before_ns else None
+        return cls(name, before_ns, after_ns, after_ns - before_ns, percent, *counts)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Run
+    after: Run
+    wall: Change
+    kernels: list[Change]  # The largest change first.
+    mpi: list[Change]
+    waits: list[Change]
+
+
+def compare(before: Analysis, after: Analysis) -> Comparison:
+    wall = Change.of("Wall time", before.run.wall_ns or 0, after.run.wall_ns or 0)
+    changes = {kind: _changes(before, after, query) for kind, query in _ITEMS.items()}
+    return Comparison(before.run, after.run, wall, **changes)
+
+
+def _changes(before: Analysis, after: Analysis, query: str) -> list[Change]:
+    old, new = (
+        {row["key"]: row for row in analysis.report.rows(_MEANS.format(query))}
+        for analysis in (before, after)
+    )
+    changes = []
+    for key, either in (old | new).items():
+        absent = {"mean_ns": 0, "count": either["count"] and 0}
+        was, now = old.get(key, absent), new.get(key, absent)
+        changes.append(
+            Change.of(either["name"], was["mean_ns"], now["mean_ns"], was["count"], now["count"])
+        )
+    return sorted(changes, key=lambda change: (-abs(change.change_ns), change.name))

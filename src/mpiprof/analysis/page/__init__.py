@@ -1,0 +1,163 @@
+"""All that the page shows, in a size that does not grow with the run."""
+
+import dataclasses
+from typing import Any
+
+from mpiprof.analysis.page.timeline import timeline_data
+from mpiprof.analysis.summary import Analysis, summarise
+from mpiprof.analysis.wording import brief
+from mpiprof.store.report import Report
+
+_MOST_ROWS = 200
+_LONGEST_NAME = 4000
+_MOST_GROUPS = 96  # Of ranks.
+_TIME_BINS = 120
+_DURATION_BINS = 24
+
+# An event adds to each bin that it spans. Nearly all lie in one, and are summed before that.
+_HEAT = """
+WITH spans AS (
+    SELECT rank, 'mpi' AS kind, start_ns, duration_ns, 1.0::DOUBLE AS weight FROM stored.mpi_events
+    WHERE first_of_call
+    UNION ALL SELECT rank, 'mpi', from_ns, to_ns - from_ns, mpi_ns / greatest(to_ns - from_ns, 1)
+    FROM polling_loops
+    UNION ALL SELECT rank, 'mpi', calls.start_ns, end_ns - calls.start_ns, 1
+    FROM stored.open_calls AS calls JOIN stored.ranks USING (rank) WHERE function LIKE 'MPI%'
+    UNION ALL SELECT rank, 'gpu', from_ns, length_ns, 1 FROM gpu_busy
+), summed AS (
+    SELECT kind, rank // {group} AS band, (start_ns - {origin}) // {step} AS first,
+        (start_ns + duration_ns - {origin}) // {step} AS last, sum(weight) AS weight,
+        sum(weight * duration_ns) AS total_ns,
+        sum(weight * ((start_ns - {origin}) % {step})) AS head_ns,
+        sum(weight * ((start_ns + duration_ns - {origin}) % {step})) AS tail_ns
+    FROM spans WHERE duration_ns > 0 GROUP BY kind, band, first, last
+), members AS (
+    SELECT rank // {group} AS band, count(*) AS ranks FROM stored.ranks WHERE traced GROUP BY band
+)
+SELECT kind, band, bin, least(100, round(100 * sum(CASE
+    WHEN first = last THEN total_ns WHEN bin = first THEN weight * {step} - head_ns
+    WHEN bin = last THEN tail_ns ELSE weight * {step} END) / {step} / ranks))::INTEGER AS percent
+FROM (SELECT *, unnest(range(greatest(first, 0), least(last + 1, {bins}))) AS bin FROM summed)
+    JOIN members USING (band)
+GROUP BY kind, band, bin, ranks
+"""
+# Counters as on the rank where it took longest, of those that measured it.
+_KERNELS = """
+CREATE OR REPLACE TEMP TABLE page_kernels AS
+SELECT *, row_number() OVER (ORDER BY job_ns DESC, mangled) - 1 AS id FROM (
+    SELECT * EXCLUDE (launches), sum(total_ns) OVER of_kernel AS job_ns,
+        sum(launches) OVER of_kernel AS launches, max(total_ns) OVER of_kernel AS max_ns,
+        min(total_ns) OVER of_kernel AS min_ns, count(*) OVER of_kernel AS ranks,
+        arg_max(rank, total_ns) OVER of_kernel AS max_rank
+    FROM kernels WINDOW of_kernel AS (PARTITION BY mangled)
+    QUALIFY row_number() OVER (PARTITION BY mangled ORDER BY bound IS NULL, total_ns DESC, rank) = 1
+) ORDER BY id LIMIT {most}
+"""
+_ROWS = {
+    "kernels": """
+SELECT id, label[:300] AS label, demangled[:{longest}] AS demangled, length(demangled) > {longest} AS cut,
+    launches, job_ns, min_ns, max_ns, max_rank, ranks, rank, grid, block, registers, sm_percent,
+    memory_percent, dram_percent, occupancy_percent, intensity, roof_percent, bound, advice,
+    counters_shared, counters_note
+FROM page_kernels ORDER BY id""",
+    "kernel_ranks": """
+SELECT id, list(band ORDER BY band) AS bands, list(mean_ns ORDER BY band) AS means_ns FROM (
+    SELECT id, totals.rank // {group} AS band,
+        sum(totals.total_ns) // count(DISTINCT totals.rank) AS mean_ns
+    FROM stored.kernel_totals AS totals JOIN stored.kernel_names USING (kernel)
+        JOIN page_kernels USING (mangled) GROUP BY id, band
+) GROUP BY id""",
+    "kernel_durations": """
+WITH timed AS NOT MATERIALIZED (
+    SELECT id, duration_ns FROM stored.kernel_launches JOIN stored.kernel_names USING (kernel)
+        JOIN page_kernels USING (mangled) WHERE duration_ns > 0
+), limits AS (
+    SELECT id, min(duration_ns) AS least_ns,
+        (max(duration_ns) - least_ns) // {duration_bins} + 1 AS step_ns
+    FROM timed GROUP BY id
+)
+SELECT id, least_ns, step_ns, list(bin) AS bins, list(launches) AS launches FROM (
+    SELECT id, least_ns, step_ns, (duration_ns - least_ns) // step_ns AS bin, count(*) AS launches
+    FROM timed JOIN limits USING (id) GROUP BY ALL
+) GROUP BY ALL""",
+    "roofline": """
+SELECT id, roofline.* EXCLUDE (rank, label, mangled)
+FROM roofline JOIN page_kernels USING (rank, mangled) WHERE roofline.intensity > 0 ORDER BY id""",
+    "function_waits": "SELECT function, avg(wait_ns) AS wait_ns FROM mpi GROUP BY function",
+    "sites": """
+SELECT function, symbol[:300] AS symbol, parse_filename(file) || ':' || line AS place, calls,
+    total_ns, wait_ns
+FROM sites LIMIT {most}""",
+    "sizes": """
+SELECT if(bytes = 0, -1, floor(log2(greatest(bytes, 1))))::INTEGER AS power, count(*) AS messages
+FROM stored.mpi_events WHERE action = 'send' AND stage IN ('whole', 'started')
+GROUP BY power ORDER BY power""",
+    "traffic": """
+SELECT rank // {group} AS source, peer // {group} AS destination, sum(bytes) AS bytes
+FROM stored.peer_totals GROUP BY ALL""",
+    "waits": """
+SELECT caused_by, function, pattern, count(*) AS ranks, arg_max(rank, total_ns) AS longest,
+    sum(total_ns) AS total_ns
+FROM waits GROUP BY caused_by, function, pattern ORDER BY sum(total_ns) DESC, caused_by LIMIT {most}""",
+    "hosts": """
+SELECT host, count(*) AS ranks, min(rank) AS first_rank, max(clock_error_ns) AS clock_error_ns,
+    array_to_string(list_distinct(flatten(list(list_transform(gpus, lambda gpu: gpu.name)))), ', ') AS gpus,
+    count(*) FILTER (exit_code IS DISTINCT FROM 0) AS unfinished
+FROM ranks GROUP BY host ORDER BY first_rank LIMIT {most}""",
+}
+_FACTS = """
+SELECT min(mpi_library) AS mpi_library, max(driver_version) AS driver_version,
+    max(cupti_version) AS cupti_version, sum(gpu_records_dropped) AS gpu_records_dropped,
+    (SELECT count(*) FROM gpus WHERE ranks != []) AS gpus,
+    (SELECT count(DISTINCT kernel) FROM stored.kernel_totals) AS kernels,
+    (SELECT count(*) FROM stored.ranks WHERE data != 'final') AS ranks_incomplete
+FROM stored.processes
+"""
+
+
+def page_data(analysis: Analysis) -> dict[str, Any]:
+    report, manifest = analysis.report, analysis.report.manifest
+    (extent,) = report.rows(
+        """SELECT coalesce(min(start_ns), 0) AS origin_ns, coalesce(max(end_ns), 0) AS end_ns,
+            coalesce(max(rank), 0) + 1 AS ranks FROM stored.ranks"""
+    )
+    group = -(-extent["ranks"] // _MOST_GROUPS)
+    step_ns = max(extent["end_ns"] - extent["origin_ns"], 0) // _TIME_BINS + 1
+    numbers = {"most": _MOST_ROWS, "longest": _LONGEST_NAME, "duration_bins": _DURATION_BINS}
+    report.connection.execute(_KERNELS.format(**numbers))
+    summary = summarise(analysis, _MOST_ROWS)
+    return {
+        "run": dataclasses.asdict(analysis.run)
+        | {"command": brief(analysis.run.command, _LONGEST_NAME)},
+        "facts": report.rows(_FACTS)[0]
+        | {
+            "mpiprof_version": manifest.mpiprof_version,
+            "launcher": brief(" ".join(manifest.launcher), _LONGEST_NAME),
+            "started_unix_ms": manifest.started_unix_ns // 10**6,
+            "environment": {
+                name: brief(value, 1000) for name, value in manifest.environment.items()
+            },
+        },
+        "findings": [dataclasses.asdict(finding) | {"ranks": []} for finding in analysis.findings],
+        "time": {key: dataclasses.asdict(spread) for key, spread in summary.time.items()},
+        "functions": list(map(dataclasses.asdict, summary.mpi)),
+        "extent": extent | {"group": group, "step_ns": step_ns, "most_rows": _MOST_ROWS},
+        "heat": _heat(report, extent, group, step_ns),
+        "timeline": timeline_data(report),
+        **{
+            name: report.rows(query.format(group=group, **numbers)) for name, query in _ROWS.items()
+        },
+    }
+
+
+def _heat(report: Report, extent: dict[str, int], group: int, step_ns: int) -> dict[str, Any]:
+    """Give each kind's percentages, as a row of times for each group of ranks."""
+    query = _HEAT.format(group=group, origin=extent["origin_ns"], step=step_ns, bins=_TIME_BINS)
+    traced = set(report.values(f"SELECT DISTINCT rank // {group} FROM stored.ranks WHERE traced"))
+    bands = range(-(-extent["ranks"] // group))
+    maps: dict[str, Any] = {}
+    for kind, band, place, percent in report.connection.execute(query).fetchall():
+        if kind not in maps:
+            maps[kind] = [[0 if each in traced else None] * _TIME_BINS for each in bands]
+        maps[kind][band][place] = percent
+    return maps

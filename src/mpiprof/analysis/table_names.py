@@ -1,0 +1,7 @@
+"""The tables of the JSON report, which are also the SQL views and the Python API's tables."""
+
+JSON_TABLES = (
+    *("ranks", "gpus", "processes", "mpi", "sites", "traffic", "waits"),
+    *("kernels", "roofline", "counters", "copies", "cuda", "nvtx", "openacc"),
+)
+ALL_TABLES = ("run", "findings", *JSON_TABLES)

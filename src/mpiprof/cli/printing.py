@@ -1,0 +1,38 @@
+"""Where the commands that read a report write, and in which form."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from mpiprof.api import Table
+from mpiprof.errors import UsageError
+from mpiprof.views.csv_table import write_csv
+from mpiprof.views.json_report import write_document
+from mpiprof.views.table import print_result, print_table
+
+
+@contextlib.contextmanager
+def writing_to(path: Path | None, mode: str = "w") -> Iterator[IO[Any]]:
+    if path is None:
+        yield sys.stdout
+        return
+    try:
+        with path.open(mode, encoding=None if "b" in mode else "utf-8") as file:
+            yield file
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be written ({error.strerror}): choose another place with -o."
+        ) from None
+
+
+def print_rows(table: Table, format: str, output: IO[str], *, as_they_are: bool) -> None:
+    if format == "json":
+        write_document(list(table), output)
+    elif format == "csv":
+        write_csv(table.columns, table, output)
+    elif as_they_are:
+        print_result(table.columns, list(table), output)
+    else:
+        print_table(list(table), output)

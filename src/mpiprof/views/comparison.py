@@ -1,0 +1,48 @@
+"""Two runs side by side, on a terminal."""
+
+from typing import IO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mpiprof.analysis.comparison import Change, Comparison
+from mpiprof.analysis.wording import brief, counted
+from mpiprof.views import units
+
+_MOST_ROWS = 6
+
+
+def print_comparison(comparison: Comparison, output: IO[str]) -> None:
+    console = Console(file=output, highlight=False, markup=False, emoji=False)
+    for title, run in (("Before", comparison.before), ("After", comparison.after)):
+        facts = ", ".join(filter(None, [counted(run.ranks_expected, "rank"), run.status, run.part]))
+        console.print(Text(units.printable(f"{title}: {brief(run.command)} ({facts})")))
+    table = Table.grid(padding=(0, 0, 0, 2))
+    table.add_column(max_width=max(console.width - 42, 10), no_wrap=True, overflow="crop")
+    for _ in range(4):
+        table.add_column(justify="right", no_wrap=True)
+    for title, changes in (
+        ("The job", [comparison.wall]),
+        ("Kernel, mean of a rank", comparison.kernels),
+        ("MPI function, mean of a rank", comparison.mpi),
+        ("Wait, mean of a rank", comparison.waits),
+    ):
+        if changes:
+            table.add_row(title, "before", "after", "change", "", style="bold")
+        for change in changes[:_MOST_ROWS]:
+            table.add_row(*_cells(change))
+    console.print(table)
+
+
+def _cells(change: Change) -> list[Text]:
+    sign, style = ("+", "red") if change.change_ns > 0 else ("-", "blue")
+    percent = "new" if change.change_percent is None else f"{change.change_percent:+,.1f}%"
+    return [
+        Text(f" {units.printable(change.name)}"),
+        *(Text(units.duration(time_ns)) for time_ns in (change.before_ns, change.after_ns)),
+        Text(sign + units.duration(abs(change.change_ns)), style)
+        if change.change_ns
+        else Text("0"),
+        Text(percent if change.change_ns else "", style),
+    ]

@@ -1,0 +1,13 @@
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  redraws.forEach((redraw) => redraw());
+}
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+setTheme(prefersDark.matches);
+prefersDark.onchange = () => setTheme(prefersDark.matches);
+section("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
+
+for (const draw of [drawHeading, drawFindings, drawTime, drawKernels, drawRoofline, drawMpi, drawTimeline, drawRun]) {
+  draw();
+}

@@ -1,0 +1,102 @@
+// The heading, the findings, and where the time went.
+
+const EVIDENCE = {
+  waits: "late_rank waits_partial",
+  timeline: "hang gpu_idle async_launches blocking_syncs pageable_copies rank_failed job_interrupted",
+  kernels: `kernel_imbalance nccl_not_analysed no_kernels_matched launch_skip_too_large counters_denied
+            counters_incomplete`,
+};
+
+function drawHeading() {
+  const { run, facts, time } = data;
+  document.title = `mpiprof: ${run.command.slice(0, 80)}`;
+  const where = `${counted(run.ranks_expected, "rank")} on ${counted(run.hosts, "host")}`;
+  const words = [where, facts.gpus && counted(facts.gpus, "GPU"), run.status, run.part && `only ${run.part}`];
+  const ofRank = (spread) => spread && spread.max_ns > 0 && percent(shareOfWall(spread.mean_ns));
+  const ratio = (value) => value !== null && run.ranks_expected > 1 && percent(100 * value);
+  const figures = [
+    ["Wall time", duration(run.wall_ns)],
+    ["On the GPU", ofRank(time.gpu)],
+    ["In MPI", ofRank(time.mpi)],
+    ["Waiting for others", ofRank(time.wait)],
+    ["Load balance", ratio(run.load_balance)],
+    ["Parallel efficiency", ratio(run.parallel_efficiency)],
+  ].filter(([, value]) => value);
+  section("heading").append(
+    element("h1", { title: run.command }, run.command),
+    note(words.filter(Boolean).join(" · ")),
+    box("figures", ...figures.map(([name, value]) => box("figure", name, element("b", {}, value)))),
+  );
+}
+
+// Findings put commands between backticks.
+const withCode = (text) => text.split("`").map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));
+
+function drawFindings() {
+  const cards = data.findings.map(({ code, severity, message, fix }) => {
+    const place = Object.keys(EVIDENCE).find((id) => EVIDENCE[id].split(/\s+/).includes(code)) ?? "run";
+    return box(
+      `finding ${severity}`,
+      element("p", {}, element("b", {}, `${severity[0].toUpperCase()}${severity.slice(1)}: ${code}`)),
+      element("p", {}, ...withCode(message)),
+      note(...withCode(fix), " ", element("a", { href: `#${place}` }, "See the evidence")),
+    );
+  });
+  section("findings").append(...(cards.length ? cards : [note("Nothing failed, was missed or stood out.")]));
+}
+
+const spreadColumns = [
+  { title: "Min", key: "min_ns", show: duration },
+  { title: "Mean", key: "mean_ns", show: duration },
+  { title: "Max", key: "max_ns", show: duration },
+  { title: "At rank", key: "max_rank" },
+];
+
+function drawTime() {
+  const kinds = {
+    gpu: ["On the GPU", "green"],
+    mpi: ["In MPI", "blue"],
+    wait: ["In MPI, waiting for others", "orange"],
+    other: ["Elsewhere", "grey"],
+  };
+  const rows = Object.entries(kinds)
+    .filter(([key]) => data.time[key] && data.time[key].max_ns)
+    .map(([key, [name, shade]]) => ({ ...data.time[key], name, shade, share: shareOfWall(data.time[key].mean_ns) }));
+  const columns = [
+    { title: "Time of a rank", key: "name", isText: true },
+    { title: "Share", key: "share", show: (value, row) => meter(value, row.shade) },
+    ...spreadColumns,
+  ];
+  const hidden = data.run.hidden_mpi_share;
+  section("time").append(table(columns, rows), hidden ? note(`The GPU works during ${percent(100 * hidden)} of the time in MPI.`) : "");
+
+  const maps = Object.fromEntries(["mpi", "gpu"].filter((key) => data.heat[key]).map((key) => [key, kinds[key][0]]));
+  let shown = Object.keys(maps)[0];
+  if (!shown) return;
+  const { origin_ns, step_ns, group } = data.extent;
+  const map = chart(Math.min(120 + 14 * data.heat[shown].length, 440), () => [
+    [
+      {
+        type: "heatmap",
+        z: data.heat[shown],
+        x0: (origin_ns + step_ns / 2) / 1e9,
+        dx: step_ns / 1e9,
+        y0: 0,
+        dy: group,
+        ygap: data.heat[shown].length <= 32 ? 2 : 0,
+        zmin: 0,
+        zmax: 100,
+        colorscale: shades(kinds[shown][1]),
+        colorbar: { ticksuffix: "%", thickness: 10, outlinewidth: 0 },
+        hovertemplate: "Rank %{y} at %{x:.3f} s: %{z}%<extra></extra>",
+      },
+    ],
+    { xaxis: { ticksuffix: " s", showgrid: false }, yaxis: { ...rankAxis(), autorange: "reversed", showgrid: false } },
+  ]);
+  section("time").append(
+    heading("Ranks over time"),
+    box("controls", choice("Share of the time", maps, (key) => ((shown = key), map.redraw()))),
+    map,
+    note(`Each cell is the mean over ${duration(step_ns)}${isGrouped ? ` and ${group} ranks` : ""} of the trace.`),
+  );
+}

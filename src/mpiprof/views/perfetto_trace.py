@@ -1,0 +1,88 @@
+"""The trace in Perfetto's own format: a group of tracks for each rank."""
+
+from collections import defaultdict
+from itertools import count
+from typing import IO, Any
+
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackDescriptor, TrackEvent
+
+from mpiprof.analysis.slices import Slice, Slices
+from mpiprof.progress import Progress
+
+_PACKETS_A_WRITE = 20_000
+_TRACK_ORDER = ("MPI", "NVTX", "OpenACC", "CUDA calls", "GPU")
+
+
+def write_perfetto(slices: Slices, output: IO[bytes], progress: Progress) -> None:
+    """Traces joined end to end are one trace, so it is written in pieces."""
+    writer, done = _Writer(), 0
+    for rank, host in slices.hosts.items():
+        writer.begin_rank(rank, host)
+        for each in slices.of_rank(rank):
+            writer.add(each)
+            done += 1
+            if len(writer.trace.packet) >= _PACKETS_A_WRITE:
+                output.write(writer.take())
+                progress(done, slices.total)
+    output.write(writer.take())
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self._uuids = count(1)
+        self._rank_track = 0
+        # Slices on one track must nest, so one that overlaps another gets a track beside it.
+        self._busy_until: dict[object, dict[int, int]] = defaultdict(dict)
+
+    def take(self) -> bytes:
+        encoded: bytes = self.trace.SerializeToString()
+        self.trace = Trace()
+        return encoded
+
+    def begin_rank(self, rank: int, host: str) -> None:
+        self._busy_until.clear()
+        track = self._new_track()
+        track.process.pid = rank + 1  # 0 is the kernel's.
+        track.process.process_name = f"Rank {rank} ({host})"
+        track.child_ordering = TrackDescriptor.EXPLICIT
+        self._rank_track = track.uuid
+
+    def add(self, each: Slice) -> None:
+        track = self._track_for(each)
+        begin = self._event(each.start_ns, track, TrackEvent.TYPE_SLICE_BEGIN)
+        begin.name = each.name
+        begin.categories.append(each.track)
+        begin.flow_ids.extend(each.leaving)
+        if each.detail:
+            begin.debug_annotations.add(name="where", string_value=each.detail)
+        end = self._event(each.start_ns + each.duration_ns, track, TrackEvent.TYPE_SLICE_END)
+        # A receive may begin before its message is sent, and arrows follow the order of time.
+        (end if each.track == "MPI" else begin).terminating_flow_ids.extend(each.arriving)
+
+    def _track_for(self, each: Slice) -> int:
+        tracks = self._busy_until[each.process, each.track, each.thread, each.depth]
+        uuid = next((uuid for uuid, end_ns in tracks.items() if end_ns <= each.start_ns), 0)
+        if not uuid:
+            track = self._new_track()
+            track.parent_uuid = self._rank_track
+            track.sibling_order_rank = 1000 * _TRACK_ORDER.index(each.track) + each.depth
+            thread = f", thread {each.thread}" if each.thread else ""
+            is_gpu = each.track == "GPU"
+            track.name = (
+                f"GPU {each.depth}, stream {each.thread}" if is_gpu else each.track + thread
+            )
+            uuid = track.uuid
+        tracks[uuid] = each.start_ns + each.duration_ns
+        return uuid
+
+    def _new_track(self) -> Any:
+        track = self.trace.packet.add().track_descriptor
+        track.uuid = next(self._uuids)
+        return track
+
+    def _event(self, time_ns: int, track: int, kind: int) -> Any:
+        packet = self.trace.packet.add(timestamp=max(time_ns, 0), trusted_packet_sequence_id=1)
+        event = packet.track_event
+        event.type, event.track_uuid = kind, track
+        return event
