@@ -34,7 +34,7 @@ format: $(VENV)/installed
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 bench: $(VENV)/installed
-	$(BIN)/python benchmarks/call_cost.py
+	$(BIN)/python benchmarks/bench.py $(BENCH_FLAGS)
 
 lock: $(VENV)/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -15,8 +15,8 @@ namespace {
 MPIPROF_THREAD_LOCAL uintptr_t outer_call;
 
 // Keeps the module's path, a page long, out of every call's stack frame.
-__attribute__((noinline)) SiteCell describe_site(Segment& segment, const char* function,
-                                                 const void* return_address) {
+MPIPROF_RARE SiteCell describe_site(Segment& segment, const char* function,
+                                    const void* return_address) {
   SiteCell site;
   site.function = segment.intern(function);
   site.address = uintptr_t(return_address);
@@ -41,6 +41,7 @@ Call::Call(Binding binding, uint32_t function, const char* name, const void* ret
   site_ = &recorder_->total(uintptr_t(return_address), function, [&] {
     return describe_site(recorder_->segment(), name, return_address);
   });
+  site_id_ = recorder_->segment().id_of(site_);
 }
 
 Call::~Call() {
@@ -105,7 +106,7 @@ void Call::begin() {
   unlock_tables();
   ThreadCell& thread = recorder_->thread();
   thread.open_start_ns = start_ns_ = recorder_->now_ns();
-  publish(thread.open_site, recorder_->segment().id_of(site_));
+  publish(thread.open_site, site_id_);
 }
 
 // Leaves in shared memory whom the call waits for, in case it never returns.
@@ -139,7 +140,7 @@ bool Call::end(int result) {
   ++site_->calls;
 
   if (result == kSuccess && found_ && !integer_at(found_)) {
-    recorder_->add_poll(recorder_->segment().id_of(site_), start_ns_, end_ns_);
+    recorder_->add_poll(site_id_, start_ns_, end_ns_);
     return needs_event_ = false;
   }
   recorder_->end_polls();
@@ -166,7 +167,7 @@ bool Call::end(int result) {
 
 void Call::initialised() { learn_world(); }
 
-void Call::learn_world() {
+MPIPROF_RARE void Call::learn_world() {
   ProcessCell& process = recorder_->segment().process();
   if (process.world_size || !has_world()) return;
   if (was_spawned()) return pass_on_from_now();

@@ -119,6 +119,7 @@ class Call {
   const Binding binding_;
   Recorder* recorder_ = nullptr;
   SiteCell* site_ = nullptr;
+  CellId site_id_ = 0;
   int64_t start_ns_ = 0;
   int64_t end_ns_ = 0;
   bool locked_ = false;

@@ -36,7 +36,7 @@ Communicator* Communicator::find(Handle handle) {
   if (Communicator* recalled = recall(handle)) return recalled;
   Communicator** known = by_handle.find({handle});
   if (!known) return nullptr;
-  recent_[mix(0, handle) % kRecent] = {handle, *known, era_};
+  recent_[slot_of(handle)] = {handle, *known, era_};
   return *known;
 }
 
@@ -90,7 +90,7 @@ void Communicator::take_id(Recorder& recorder, const Communicator* parent, bool 
                                   shape_.place});
 }
 
-Communicator* Communicator::describe(Recorder& recorder, Handle handle) {
+MPIPROF_RARE Communicator* Communicator::describe(Recorder& recorder, Handle handle) {
   if (Communicator* known = find(handle)) return known;
   Communicator* communicator = inspect(handle);
   // It was made by a call that we do not wrap, and ranks may first use such ones in any order.
@@ -119,13 +119,13 @@ void Communicator::duplicated(Recorder& recorder, Handle handle, const Communica
   enrol(recorder, handle, parent.copy(), &parent);
 }
 
-Communicator* Communicator::channel(Recorder& recorder) const {
+MPIPROF_RARE Communicator* Communicator::channel(Recorder& recorder) const {
   Communicator* made = copy();
   if (made) made->take_id(recorder, this, false);
   return made;
 }
 
-int Communicator::learn_neighbours(Recorder& recorder, Handle handle) {
+MPIPROF_RARE int Communicator::learn_neighbours(Recorder& recorder, Handle handle) {
   if (destinations_ >= 0) return destinations_;
   const Degrees degrees = degrees_of(handle);
   int* sources = find_sources(handle, degrees);

@@ -15,7 +15,7 @@ class Communicator {
 
   // The same, if this thread has lately found it, and otherwise null. It needs no lock.
   static Communicator* recall(Handle handle) {
-    const Recent& recent = recent_[mix(0, handle) % kRecent];
+    const Recent& recent = recent_[slot_of(handle)];
     return recent.handle == handle && recent.era == observe(era_) ? recent.communicator : nullptr;
   }
 
@@ -66,6 +66,7 @@ class Communicator {
     uint64_t era;
   };
   static constexpr size_t kRecent = 8;
+  static size_t slot_of(Handle handle) { return (handle ^ handle >> 9) % kRecent; }
   static inline MPIPROF_THREAD_LOCAL Recent recent_[kRecent];
   static inline uint64_t era_;  // Changes when one is freed.
 

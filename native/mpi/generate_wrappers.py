@@ -91,12 +91,22 @@ ROLES = {
     "indices": Role(value="$"),
 }
 
+# Programs make these by the million, so each gets its own copy of the recording code, in which
+# the compiler drops what does not apply. For all, that would take minutes to build.
+HOT = re.compile(
+    r"I?(send|recv)|Sendrecv|(Wait|Test)(all|any)?|Iprobe|Barrier|Bcast|Allreduce", re.I
+)
+
 
 @dataclass(frozen=True)
 class Function:
     name: str
     parameters: tuple[str, ...]
     record: tuple[str, ...]
+
+    @property
+    def attributes(self) -> str:
+        return "__attribute__((flatten)) " if HOT.fullmatch(self.name) else ""
 
     @property
     def has_large_count_form(self) -> bool:
@@ -190,7 +200,9 @@ def c_wrapper(function: Function, index: int, *, large: bool) -> str:
         ]
         after.append("call.keeps_alive(narrow.memory());")
     body += recording(function, index, roles, forward, *after)
-    return definition(f"MPIPROF_EXPORT int {symbol}", roles, body)
+    return definition(
+        f"MPIPROF_EXPORT {function.attributes * (not large)}int {symbol}", roles, body
+    )
 
 
 def fortran_wrappers(function: Function, index: int) -> Iterator[str]:
@@ -202,7 +214,7 @@ def fortran_wrappers(function: Function, index: int) -> Iterator[str]:
     body = ["int own_error = kSuccess;", "if (!ierror) ierror = Word(&own_error);"]
     forward = f"(next({', '.join(parameters)}), integer_at(ierror))"
     yield definition(
-        f"__attribute__((noinline)) static int {shared}",
+        f"{function.attributes}__attribute__((noinline)) static int {shared}",
         ["Binding binding", "Next& next", "const void* caller", *parameters],
         body + recording(function, index, roles, forward),
     )

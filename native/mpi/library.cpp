@@ -65,7 +65,7 @@ int topology_of(Handle communicator) {
 
 }  // namespace
 
-detail::Recognition detail::recognise() {
+MPIPROF_RARE detail::Recognition detail::recognise() {
   std::lock_guard lock(setting_up);
   if (recognition != Recognition::kNotTried) return recognition;
 

@@ -246,13 +246,16 @@ void Call::created_by_members(Handle communicator) {
 // ---- The event
 
 void Call::emit(const Operation& operation, Stage stage) {
-  MpiEvent event;
-  event.start_ns = start_ns_;
-  event.duration_ns = end_ns_ - start_ns_;
-  event.site = recorder_->segment().id_of(site_);
-  event.thread = recorder_->thread().thread;
-  event.first_of_call = std::exchange(needs_event_, false);
-  if (const Communicator* communicator = operation.communicator) {
+  const bool is_first = std::exchange(needs_event_, false);
+  if (!recorder_->wants<MpiEvent>(start_ns_, end_ns_)) return;
+  recorder_->emit_in_place<MpiEvent>([&](MpiEvent& event) {
+    event.start_ns = start_ns_;
+    event.duration_ns = end_ns_ - start_ns_;
+    event.site = site_id_;
+    event.thread = recorder_->thread().thread;
+    event.first_of_call = is_first;
+    const Communicator* communicator = operation.communicator;
+    if (!communicator) return;
     const bool own_root = operation.action == Action::kCollective && operation.peer == library.root;
     event.communicator = communicator->id();
     event.peer = own_root ? recorder_->segment().process().world_rank
@@ -265,8 +268,7 @@ void Call::emit(const Operation& operation, Stage stage) {
     event.stage = stage;
     event.reach = operation.reach;
     event.ordinal = operation.ordinal;
-  }
-  recorder_->trace(event);
+  });
 }
 
 }  // namespace mpiprof::mpi

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "ring/modules.h"
+#include "ring/support.h"
 
 namespace mpiprof::mpi {
 namespace {
@@ -36,17 +37,17 @@ void* find_in_any_library(const char* name) {
 
 }  // namespace
 
-void* find_next(const char* name) {
+MPIPROF_RARE void* find_next(const char* name) {
   void* address = dlsym(RTLD_NEXT, name);
   return address ? address : find_in_any_library(name);
 }
 
-void* find_variable(const char* name) {
+MPIPROF_RARE void* find_variable(const char* name) {
   void* address = dlsym(RTLD_DEFAULT, name);
   return address ? address : find_in_any_library(name);
 }
 
-int report_missing(const char* name) {
+MPIPROF_RARE int report_missing(const char* name) {
   if (!find_next("PMPI_Init"))
     std::fprintf(stderr, "mpiprof: the program called %s, which no loaded library defines.\n",
                  name);

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "ring/support.h"
+
 namespace mpiprof {
 
 struct Key {
@@ -90,7 +92,7 @@ class FlatMap {
   };
 
   size_t wrap(size_t index) const { return index & (capacity_ - 1); }
-  size_t home(Key key) const { return wrap(mix(mix(0, key.first), key.second)); }
+  size_t home(Key key) const { return wrap(mix(key.first, key.second * 0xff51afd7ed558ccd)); }
 
   Slot& slot_for(Key key) const {
     size_t index = home(key);
@@ -98,7 +100,7 @@ class FlatMap {
     return slots_[index];
   }
 
-  bool grow() {
+  MPIPROF_RARE bool grow() {
     const FlatMap old = *this;
     const size_t capacity = capacity_ ? 2 * capacity_ : 16;
     auto* slots = static_cast<Slot*>(std::calloc(capacity, sizeof(Slot)));

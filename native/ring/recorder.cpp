@@ -19,7 +19,7 @@ MPIPROF_THREAD_LOCAL Recorder* Recorder::current_;
 
 // A new thread takes over the recorder of one that has ended, so that a program that starts
 // threads without end does not run out of cells.
-Recorder* Recorder::adopt() {
+MPIPROF_RARE Recorder* Recorder::adopt() {
   Segment* segment = Segment::get();
   if (!segment) return nullptr;
   std::lock_guard lock(adopting);
@@ -72,7 +72,7 @@ int64_t Recorder::process_mpi_ns() {
   return sum;
 }
 
-bool Recorder::borrow(Stream& stream, uint32_t kind) {
+MPIPROF_RARE bool Recorder::borrow(Stream& stream, uint32_t kind) {
   stream.block = segment_.borrow_block(kind);
   if (stream.block) {
     stream.content = segment_.content_of(*stream.block);
@@ -108,7 +108,7 @@ void Recorder::add_poll(CellId site, int64_t start_ns, int64_t end_ns) {
   ++run.calls;
 }
 
-void Recorder::emit_polls() {
+MPIPROF_RARE void Recorder::emit_polls() {
   for (size_t index = 0; index < polling_sites_; ++index) {
     trace(std::exchange(polls_[index]->run, {}));
   }

@@ -35,22 +35,34 @@ class Recorder {
   // Emits an event that lies in the window. GPU work with no times can only be current.
   template <typename Event>
   void trace(const Event& event, uint32_t correlation = 0) {
-    thread_.finished += Event::kKind != PollsEvent::kKind;
     const int64_t start_ns = event.duration_ns == kUntimed ? now_ns() : event.start_ns;
-    if (segment_.window().keeps(start_ns, start_ns + event.duration_ns, correlation)) emit(event);
+    if (wants<Event>(start_ns, start_ns + event.duration_ns, correlation)) emit(event);
+  }
+
+  // Call it once for each thing that ends.
+  template <typename Event>
+  bool wants(int64_t start_ns, int64_t end_ns, uint32_t correlation = 0) {
+    thread_.finished += Event::kKind != PollsEvent::kKind;
+    return segment_.window().keeps(start_ns, end_ns, correlation);
   }
 
   template <typename Event>
   void emit(const Event& event) {
+    emit_in_place<Event>([&](Event& place) { place = event; });
+  }
+
+  // Copying an event that was just put together from narrow fields stalls the processor.
+  template <typename Event, typename Fill>
+  void emit_in_place(Fill fill) {
     ++thread_.events;
     Stream& stream = streams_[Event::kKind];
     if (!stream.block && !borrow(stream, Event::kKind)) return;
     const uint32_t index = stream.block->written;
-    char* place = stream.content->events + index * sizeof event;
-    new (place) Event(event);
-    __builtin_prefetch(place + 4 * sizeof event, 1);  // The ring is larger than the caches.
+    char* place = stream.content->events + index * sizeof(Event);
+    fill(*new (place) Event);
+    __builtin_prefetch(place + 8 * sizeof(Event), 1);  // The ring is larger than the caches.
     publish(stream.block->written, index + 1);
-    if (index + 1 == sizeof BlockContent::events / sizeof event) give_back_full<Event>(stream);
+    if (index + 1 == sizeof BlockContent::events / sizeof(Event)) give_back_full<Event>(stream);
   }
 
   // Adds an empty poll to its site's run. A loop may poll from a few sites in turn.
@@ -68,7 +80,7 @@ class Recorder {
   };
 
   template <typename Cell>
-  __attribute__((noinline)) Cell& add_total(Key key, const Cell& initial) {
+  MPIPROF_RARE Cell& add_total(Key key, const Cell& initial) {
     Cell* cell = segment_.add(initial);
     if (!cell) {
       segment_.count_lost_total();

@@ -181,7 +181,7 @@ bool Segment::allocate(Region& region, size_t bytes) {
   return bytes <= region.allocated;
 }
 
-StringId Segment::intern(std::string_view text, size_t limit) {
+MPIPROF_RARE StringId Segment::intern(std::string_view text, size_t limit) {
   if (text.empty()) return 0;
   const Key key = fingerprint(text);
   std::lock_guard lock(mutex_);
@@ -199,7 +199,7 @@ StringId Segment::intern(std::string_view text, size_t limit) {
   return *remembered = id;
 }
 
-void* Segment::add_cell(const void* initial, size_t bytes) {
+MPIPROF_RARE void* Segment::add_cell(const void* initial, size_t bytes) {
   std::lock_guard lock(mutex_);
   const CellId id = header().cell_count;
   if (!allocate(cells_, (id + 1) * kCellBytes)) return nullptr;
@@ -221,14 +221,29 @@ BlockHeader* Segment::borrow_block(uint32_t kind) {
     block.sequence = blocks_borrowed_++;
     block.written = block.shipped = 0;
     publish(block.state, BlockState::kFilling);
+    if (blocks_borrowed_ % (block_count / 8 + 1) == 0) wake_agent();
     return &block;
   }
   publish(full_at_returned_, returned);
   return nullptr;
 }
 
+// Opened for reading too, so that the write cannot raise SIGPIPE.
+void Segment::wake_agent() const {
+  char bell[PATH_MAX + 8];
+  std::snprintf(bell, sizeof bell, "%.*s/bell", int(std::strrchr(path_, '/') - path_), path_);
+  const int saved_errno = errno;
+  const int file = ::open(bell, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+  if (file >= 0) {
+    [[maybe_unused]] auto written = write(file, "!", 1);
+    close(file);
+  }
+  errno = saved_errno;
+}
+
 void Segment::wait_until_shipped(int64_t deadline_ns) {
   publish(header().abort_requested, 1u);
+  wake_agent();
   while (!observe(header().abort_shipped) && now_ns() < deadline_ns) sleep_ns(kMillisecond);
 }
 

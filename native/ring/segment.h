@@ -81,6 +81,7 @@ class Segment {
   bool describe_process();
   bool allocate(Region& region, size_t bytes);
   void* add_cell(const void* initial, size_t bytes);
+  void wake_agent() const;
   static void forget_in_child();
 
   char* base_ = nullptr;

@@ -9,6 +9,9 @@
 
 #define MPIPROF_EXPORT extern "C" __attribute__((visibility("default")))
 
+// For what a hot path rarely needs, and must not carry inside it.
+#define MPIPROF_RARE __attribute__((noinline, cold))
+
 // The library is preloaded, so its thread-local variables need no call to reach.
 #define MPIPROF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 

@@ -8,7 +8,7 @@ from support.profiling import Profile
 
 from mpiprof.aggregator.finishing import open_report
 from mpiprof.aggregator.kernel_names import name_kernel
-from mpiprof.analysis.summary import analyse, summarise
+from mpiprof.analysis.summary import analyse
 from mpiprof.store.manifest import Manifest
 from mpiprof.store.writer import TableWriter
 from mpiprof.views.terminal import print_summary
@@ -50,7 +50,7 @@ def job(ranks, kernel_name="kernel"):
 
 def summary_of(folder):
     with open_report(folder) as report:
-        return summarise(analyse(report))
+        return analyse(report).summary
 
 
 def screen(folder, monkeypatch, columns=80):

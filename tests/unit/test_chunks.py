@@ -5,11 +5,12 @@ import os
 import tempfile
 
 import msgpack
+import numpy as np
 import pytest
 import zstandard
 from hypothesis import given, strategies
 
-from mpiprof.aggregator.event_columns import events_in
+from mpiprof.aggregator.event_columns import fields_in
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.protocol import chunk_file, chunks
 from mpiprof.protocol.decoding import batches_in, decode_chunk, state_in
@@ -108,4 +109,7 @@ def test_events_survive_being_split_into_planes(numbers, data):
         (numbers[0] ^ number & varying).to_bytes(EVENT_BYTES, "little") for number in numbers
     )
     batch = chunks.EventBatch.of("segment", 7, events, EVENT_BYTES, varying)
-    assert events_in(batch, RangeEvent).tobytes() == events
+    whole = np.frombuffer(events, np.dtype(RangeEvent))
+    fields = fields_in(batch, RangeEvent)
+    assert [*fields, "padding"] == list(whole.dtype.names)
+    assert all(np.array_equal(values, whole[name]) for name, values in fields.items())

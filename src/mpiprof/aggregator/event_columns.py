@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,21 @@ from mpiprof.aggregator.rank_state import Cell
 from mpiprof.aggregator.total_rows import PlacedProcess
 from mpiprof.protocol import records
 from mpiprof.protocol.chunks import MOST_CHUNK_BYTES, EventBatch, ProtocolError
-from mpiprof.store.writer import Column, Labels
+from mpiprof.store.writer import Column, Labels, Nullable
 
 Columns = dict[str, Column]
 
+_NO_TIME = -(2**62)
 _COLLECTIVE = records.ACTIONS.index("collective")
 
 
-def events_in(batch: EventBatch, layout: type[ctypes.Structure]) -> NDArray[Any]:
+@cache
+def _type_of(layout: type[ctypes.Structure]) -> np.dtype[Any]:
+    return np.dtype(layout)
+
+
+def fields_in(batch: EventBatch, layout: type[ctypes.Structure]) -> dict[str, NDArray[Any]]:
+    """Give an array for each field, put together from the planes of its bytes that vary."""
     size = ctypes.sizeof(layout)
     if (
         len(batch.template) != size
@@ -28,10 +36,16 @@ def events_in(batch: EventBatch, layout: type[ctypes.Structure]) -> NDArray[Any]
         or not 0 < batch.events * size <= MOST_CHUNK_BYTES
     ):
         raise ProtocolError("its events do not have the size of their kind")
-    events = np.frombuffer(bytearray(batch.template * batch.events), np.uint8).reshape(-1, size)
     planes = np.frombuffer(batch.planes, np.uint8).reshape(len(batch.varying), batch.events)
-    events[:, list(batch.varying)] = planes.T
-    return events.view(np.dtype(layout)).ravel()
+    plane_at = dict(zip(batch.varying, planes, strict=True))
+    fields = {}
+    for name, (kind, offset, *_) in (_type_of(layout).fields or {}).items():
+        if name != "padding":
+            fields[name] = np.frombuffer(batch.template, kind, 1, offset).repeat(batch.events)
+            for at in range(kind.itemsize):
+                if offset + at in plane_at:
+                    fields[name].view(np.uint8)[at :: kind.itemsize] = plane_at[offset + at]
+    return fields
 
 
 class EventDecoder:
@@ -54,27 +68,28 @@ class EventDecoder:
         layout = records.EVENTS.get(batch.kind)
         if layout is None:
             raise ProtocolError(f"it has events of an unknown kind ({batch.kind})")
-        events = events_in(batch, layout)
-        fields = {name: events[name] for name in events.dtype.names or ()}
-
+        fields = fields_in(batch, layout)
         table, derived = self._derive(layout, fields)
         columns: Columns = {
             **fields,
-            "rank": np.full(len(events), self._placed.rank, np.int32),
-            "process": np.full(len(events), self._placed.process, np.int32),
+            "rank": np.full(batch.events, self._placed.rank, np.int32),
+            "process": np.full(batch.events, self._placed.process, np.int32),
         }
         if "start_ns" in fields:
-            untimed = fields["duration_ns"] == records.UNTIMED
-            start_ns = self._placed.clock.of_each(fields["start_ns"])
-            columns["start_ns"] = np.ma.masked_array(start_ns, untimed)
-            columns["duration_ns"] = np.ma.masked_less(fields["duration_ns"], 0)
+            start_ns, duration_ns = (
+                self._placed.clock.of_each(fields["start_ns"]),
+                fields["duration_ns"],
+            )
+            start_ns[duration_ns == records.UNTIMED] = _NO_TIME
+            columns["start_ns"] = Nullable(start_ns, _NO_TIME)
+            columns["duration_ns"] = Nullable(np.maximum(duration_ns, -1), -1)
         return table, columns | derived
 
     def _derive(
         self, layout: type[ctypes.Structure], fields: Mapping[str, NDArray[Any]]
     ) -> tuple[str, Columns]:
         def null_where(value: int, *names: str) -> Columns:
-            return {name: np.ma.masked_array(fields[name], fields[name] == value) for name in names}
+            return {name: Nullable(fields[name], value) for name in names}
 
         match layout:
             case records.MpiEvent:
@@ -139,7 +154,7 @@ class EventDecoder:
         lookup = self._lookup(
             kind, [number(cell) for cell in self._placed.state.cells(kind).values()]
         )
-        return lambda cells: np.ma.masked_less(lookup(cells), 0)
+        return lambda cells: Nullable(lookup(cells), -1)
 
     def _labels(
         self, kind: type[Cell], label: Callable[[Cell], str]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mpiprof.aggregator.clocks import Clock
-from mpiprof.aggregator.event_columns import events_in
+from mpiprof.aggregator.event_columns import fields_in
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.protocol import records
 from mpiprof.protocol.chunks import EventBatch
@@ -30,7 +30,7 @@ def meetings_in(state: RankState, batches: Iterable[EventBatch]) -> Meetings:
     for batch in batches:
         layout, process = records.EVENTS.get(batch.kind), state.processes.get(batch.segment)
         if layout is records.CommunicatorEvent:
-            made = events_in(batch, layout)
+            made = fields_in(batch, layout)
             between_groups |= set(made["communicator"][made["remote_size"] > 0].tolist())
         if layout is not records.MpiEvent or not process:
             continue
@@ -39,13 +39,15 @@ def meetings_in(state: RankState, batches: Iterable[EventBatch]) -> Meetings:
             [site for site, cell in sites if process.text(cell.function) in names]
             for names in (_ALWAYS, _WITH_DATA)
         )
-        events = events_in(batch, layout)
+        events = fields_in(batch, layout)
         number, site = events["number"], events["site"]
         meets = np.isin(site, always) | (np.isin(site, with_data) & (events["bytes"] > 0))
-        kept = events[meets & (number > 0) & ((number % stride == 0) | (number < _FIRST_FEW))]
-        for communicator, place, start_ns, duration_ns in kept[
-            ["communicator", "number", "start_ns", "duration_ns"]
-        ].tolist():
+        kept = meets & (number > 0) & ((number % stride == 0) | (number < _FIRST_FEW))
+        columns = (
+            events[name][kept].tolist()
+            for name in ("communicator", "number", "start_ns", "duration_ns")
+        )
+        for communicator, place, start_ns, duration_ns in zip(*columns, strict=True):
             found[communicator, place] = (start_ns, start_ns + duration_ns)
         while len(found) > _MOST:
             stride *= 2

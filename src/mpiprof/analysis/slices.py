@@ -13,11 +13,12 @@ _ROWS_A_FETCH = 10_000
 
 _MESSAGES = """
 INSERT INTO arrows
-SELECT nextval('arrow_ids'), source, 'MPI', source_thread, sent_ns, destination, 'MPI',
-    destination_thread, receiving_ns
-FROM messages_to({first}, {last})
-WHERE source IN (FROM chosen) AND destination IN (FROM chosen)
-    AND sent_ns BETWEEN {from_ns} AND {to_ns} AND receiving_ns <= {to_ns}
+SELECT nextval('arrow_ids'), sends.rank, 'MPI', sends.thread, sends.start_ns, receives.rank, 'MPI',
+    receives.thread, receives.start_ns
+FROM sends JOIN receives ON sends.communicator = receives.communicator AND sends.tag = receives.tag
+    AND sends.rank = receives.peer AND sends.peer = receives.rank AND sends.number = receives.ordinal
+WHERE sends.begins AND receives.ends AND sends.rank IN (FROM chosen) AND receives.rank IN (FROM chosen)
+    AND sends.start_ns BETWEEN {from_ns} AND {to_ns} AND receives.start_ns <= {to_ns}
 """
 _LAUNCHES = """
 INSERT INTO arrows
@@ -72,7 +73,9 @@ class Slices:
                 to_rank INTEGER, to_track VARCHAR, to_thread BIGINT, to_ns BIGINT); {_LAUNCHES}"""
         )
         for first, last in batches(report):
-            execute(_MESSAGES.format(first=first, last=last, from_ns=from_ns, to_ns=to_ns))
+            if report.values(f"FROM chosen WHERE rank BETWEEN {first} AND {last}"):
+                run_script(report, "waits/envelopes.sql", first=first, last=last)
+                execute(_MESSAGES.format(from_ns=from_ns, to_ns=to_ns))
         self.total: int = report.values("SELECT count(*) FROM shown")[0]
         self.hosts: dict[int, str] = {
             row["rank"]: row["host"]

@@ -46,3 +46,8 @@ def _define_metric_roles(report: Report) -> None:
     report.connection.execute(
         f"CREATE VIEW metric_roles (metric, role, subject, weight) AS VALUES {', '.join(rows)}"
     )
+
+
+def has_kernels(report: Report) -> bool:
+    """Even with no rows, the queries about kernels take time to plan."""
+    return bool(report.values("SELECT 1 FROM stored.kernel_totals LIMIT 1"))

@@ -2,17 +2,18 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mpiprof.analysis.findings import Finding, find_all
 from mpiprof.analysis.outcome import Status, find_outcome
 from mpiprof.analysis.part import WHOLE, Part
 from mpiprof.analysis.selection.parsed import Selection
-from mpiprof.analysis.sql_views import define_views
+from mpiprof.analysis.sql_views import define_views, has_kernels
 from mpiprof.store.manifest import Filters
 from mpiprof.store.report import Report
 
-_TOP = 5
+MOST_ROWS = 200
 
 _RUN = """
 SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
@@ -24,7 +25,7 @@ SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
      FROM stored.kernel_totals LEFT JOIN (
          SELECT rank, kernel, true AS is_measured FROM best_samples WHERE coalesce(fault, gap) IS NULL
      ) USING (rank, kernel) WHERE getvariable('reads_counters')) AS counters_coverage,
-    (SELECT share FROM wait_coverage) AS waits_coverage, NULL AS overhead_ns
+    (SELECT share FROM wait_coverage) AS waits_coverage, (SELECT overhead_ns FROM overhead) AS overhead_ns
 FROM stored.ranks
 """
 
@@ -65,7 +66,7 @@ SELECT label, sm_percent, memory_percent, intensity, roof_percent, bound, advice
     counters_note
 FROM kernels WHERE coalesce(selected, 1) > 0
 QUALIFY row_number() OVER (PARTITION BY mangled ORDER BY bound IS NULL, total_ns DESC, rank) = 1
-ORDER BY sum(total_ns) OVER (PARTITION BY mangled) DESC, mangled LIMIT {_TOP}
+ORDER BY sum(total_ns) OVER (PARTITION BY mangled) DESC, mangled LIMIT {MOST_ROWS}
 """
 _DOING_NOW = """
 SELECT CASE WHEN "end" != 'lost' THEN 'ended' WHEN wall_ns IS NULL THEN 'not heard from'
@@ -117,6 +118,10 @@ class Analysis:
     filters: Filters
     findings: list[Finding]
 
+    @cached_property
+    def summary(self) -> "Summary":
+        return _summarise(self)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -151,15 +156,15 @@ def analyse(report: Report, filters: Filters | None = None, part: Part = WHOLE) 
     return Analysis(report, run, selection.filters, find_all(report, outcome, selection, part))
 
 
-def summarise(analysis: Analysis, most: int = _TOP) -> Summary:
+def _summarise(analysis: Analysis) -> Summary:
     def spreads(rows: str) -> list[Spread]:
-        query = _SPREAD.format(rows=rows, top=most)
+        query = _SPREAD.format(rows=rows, top=MOST_ROWS)
         return [Spread(**row) for row in analysis.report.rows(query)]
 
     time = {spread.name: spread for spread in spreads(_TIME)}
     selected = spreads(_SELECTED) if analysis.filters.given else []
     (processes,) = analysis.report.values("SELECT count(DISTINCT (rank, pid)) FROM processes")
-    kernels = selected or spreads(_KERNELS)
+    kernels = selected or (spreads(_KERNELS) if has_kernels(analysis.report) else [])
     measured = analysis.report.rows(_SPEED_OF_LIGHT) if analysis.run.counters_coverage else []
     now = analysis.report.rows(_DOING_NOW) if analysis.report.running else []
     return Summary(

@@ -231,3 +231,16 @@ SELECT avg(useful_ns) / nullif(max(useful_ns), 0) AS load_balance,
     load_balance * communication_efficiency AS parallel_efficiency,
     sum(hidden_mpi_ns) FILTER (gpu_ns > 0) / nullif(sum(mpi_ns), 0) AS hidden_mpi_share
 FROM work;
+
+-- What profiling cost the rank that it cost most. docs/performance.md has the figure for each
+-- call, with the agent's share. The time for counters was measured.
+CREATE VIEW overhead AS
+SELECT max(cost_ns)::BIGINT AS overhead_ns FROM (
+    SELECT sum(cost_ns) AS cost_ns FROM (
+        SELECT rank, 120 * calls AS cost_ns FROM stored.mpi_totals
+        UNION ALL SELECT rank, 120 * count FROM stored.nvtx_totals
+        UNION ALL SELECT rank, 120 * calls FROM stored.openacc_totals
+        UNION ALL SELECT rank, 1400 * calls FROM stored.cuda_call_totals
+        UNION ALL SELECT rank, coalesce(counters_ns, 0) FROM stored.processes
+    ) GROUP BY rank
+);

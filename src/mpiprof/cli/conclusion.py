@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mpiprof.aggregator.finishing import finish, open_report
 from mpiprof.analysis.page import page_data
-from mpiprof.analysis.summary import Analysis, analyse, summarise
+from mpiprof.analysis.summary import Analysis, analyse
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
 from mpiprof.views.page import render_page
@@ -36,10 +36,9 @@ def show_summary(path: Path, manifest: Manifest | None = None) -> tuple[int, boo
     """Give the job's status, and whether it has no warning."""
     with open_report(path, manifest) as report:
         analysis = analyse(report)
-        summary = summarise(analysis)
         save_page(analysis, path)
         with contextlib.suppress(OSError):
-            print_summary(summary, str(path), sys.stderr)
+            print_summary(analysis.summary, str(path), sys.stderr)
     healthy = all(finding.severity == "info" for finding in analysis.findings)
     return analysis.run.exit_code or 0, healthy
 

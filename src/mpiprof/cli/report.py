@@ -55,7 +55,6 @@ def report(
     """
     from mpiprof.analysis.page import page_data
     from mpiprof.analysis.part import Part
-    from mpiprof.analysis.summary import summarise
     from mpiprof.api import Profile
     from mpiprof.cli.conclusion import renew_page
     from mpiprof.cli.printing import print_rows, writing_to
@@ -95,4 +94,4 @@ def report(
         elif format is Format.HTML:
             file.write(render_page(page_data(profile.analysis)))
         else:
-            print_summary(summarise(profile.analysis), str(directory), file)
+            print_summary(profile.analysis.summary, str(directory), file)

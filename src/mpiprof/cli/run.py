@@ -1,5 +1,8 @@
 """mpiprof run"""
 
+import contextlib
+import importlib
+import os
 import shlex
 import sys
 from typing import Annotated
@@ -46,7 +49,20 @@ def run(
     elif isinstance(job, Task):
         job.become_part_of_run(output, replace=replace, strict=strict)
     else:
-        ended = job.run(output, replace=replace, report_signal=signal_number)
+        ended = job.run(
+            output, replace=replace, report_signal=signal_number, meanwhile=_import_for_the_report
+        )
         from mpiprof.cli.conclusion import conclude
 
-        raise typer.Exit(conclude(*ended, strict=strict))
+        status = conclude(*ended, strict=strict)
+        with contextlib.suppress(OSError):
+            sys.stderr.flush()
+        os._exit(status)  # Unloading DuckDB and numpy would take longer than the merge did.
+
+
+def _import_for_the_report() -> None:
+    """While the launcher starts the job, which is mostly waiting."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else numpy starts one for each core.
+    for module in ("mpiprof.launcher.recovery", "mpiprof.cli.conclusion", "elftools.elf.elffile"):
+        with contextlib.suppress(Exception):  # The conclusion meets it again, and says so.
+            importlib.import_module(module)

@@ -6,6 +6,7 @@ import os
 import secrets
 import sys
 import time
+from collections.abc import Callable
 
 from mpiprof.errors import UsageError
 from mpiprof.launcher import slurm
@@ -14,7 +15,6 @@ from mpiprof.launcher.command_line import command_line
 from mpiprof.launcher.installation import find_installation
 from mpiprof.launcher.output import claim_output
 from mpiprof.launcher.plan import make_plan
-from mpiprof.launcher.recovery import recover
 from mpiprof.launcher.request import new_manifest, rank_settings
 from mpiprof.launcher.supervisor import LauncherEnd, Notice, supervising
 from mpiprof.rank_agent.identity import clock_name
@@ -47,7 +47,12 @@ class Job:
         return self._command_line(self._agent_settings("REPORT/incoming", Aggregator("SOCKET")))
 
     def run(
-        self, output: str | None, *, replace: bool, report_signal: int | None
+        self,
+        output: str | None,
+        *,
+        replace: bool,
+        report_signal: int | None,
+        meanwhile: Callable[[], object],
     ) -> tuple[ReportDirectory, Manifest]:
         """Give the report directory, ready to be merged, and the manifest of the ended job."""
         plan = self._plan
@@ -66,7 +71,9 @@ class Job:
         ):
             agent = self._agent_settings(str(directory.incoming.absolute()), aggregator)
             try:
-                end = supervisor.run(self._command_line(agent), aggregator.agents_variables)
+                end = supervisor.run(
+                    self._command_line(agent), aggregator.agents_variables, meanwhile
+                )
             except UsageError:
                 directory.remove_report()
                 raise
@@ -78,6 +85,8 @@ class Job:
             is_spread = plan.may_span_hosts and not aggregator.has_heard_all_finish()
             # Slurm starts no step in an allocation that it is ending.
             by_srun = is_spread and slurm.in_allocation() and not manifest.scheduler_reason
+            from mpiprof.launcher.recovery import recover  # ZeroMQ would hold up the launch.
+
             recover(
                 agent,
                 aggregator.agents_variables,

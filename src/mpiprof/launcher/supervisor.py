@@ -5,8 +5,9 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,7 +44,9 @@ class Supervisor:
         self._inherited_mask = inherited_mask
         self._witness = witness
 
-    def run(self, command: list[str], variables: dict[str, str]) -> LauncherEnd:
+    def run(
+        self, command: list[str], variables: dict[str, str], meanwhile: Callable[[], object]
+    ) -> LauncherEnd:
         added = {name.encode(): value.encode() for name, value in variables.items()}
         try:
             # Not posix_spawn, with which glibc leaves two signals ignored in the child.
@@ -58,6 +61,8 @@ class Supervisor:
                 f"{command[0]} cannot be started ({error.strerror}): check that file."
             ) from None
 
+        # It inherits the blocked signals, as do any threads that it starts.
+        threading.Thread(target=meanwhile, daemon=True).start()
         interrupt: tuple[int, int] | tuple[None, None] = (None, None)
         while True:
             received = signal.sigwait({*_RELAYED, signal.SIGCHLD})

@@ -34,6 +34,7 @@ DIRECTORY_PARENTS = ("/dev/shm", "/tmp")
 SEGMENT_PREFIX = "process-"
 SKIPPED_PREFIX = "skipped-"
 KEEPER_FILE = "keeper"
+BELL_FILE = "bell"  # A FIFO. A process writes to it when its ring fills, and in MPI_Abort.
 NOTICE_FILE = "notice"
 BINDING_FILE = "binding"
 SOCKET_OWNER = "socket"  # In the place of a run's id, in the name of an aggregator's directory.

@@ -20,8 +20,8 @@ from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.rank_agent.spool import Spool
 from mpiprof.rank_agent.watcher import Watcher
 
-_LOOK_EVERY_S = 0.05  # MPI_Abort waits 200 ms for us.
-_SEND_EVERY_S = 0.2
+_LOOK_AGAIN_S = 0.05  # For a late acknowledgement, or where there is no bell.
+_SEND_EVERY_S = 0.24
 _SPOOL_EVERY_S = 0.7  # With no aggregator. Parallel file systems dislike small writes.
 _READ_CLOCK_EVERY_S = 4.0
 _PATIENCE_ON_ABORT_S = 0.08
@@ -44,13 +44,14 @@ def serve(settings: AgentSettings) -> int:
         watcher = Watcher(directory, traces_gpu=settings.traces_gpu)
         collector = Collector(settings, directory, identify(rank, size), watcher)
         sender = Sender(Link.to_aggregator(settings), Spool(settings.incoming, collector.source))
+        bell = rank_directory.open_bell(directory)
         watcher.start()
         with contextlib.suppress(OSError):  # The keeper may have given up on us, and ended.
             os.write(sys.stdin.fileno(), b"!")  # It starts the application now.
         notices = Notices(directory, settings.incoming, rank)
         reads_clock = settings.clock not in ("", collector.identity.clock)
         hang_duty = HangDuty(settings, directory, rank, notices)
-        _follow(collector, sender, notices, hang_duty, reads_clock=reads_clock)
+        _follow(collector, sender, notices, hang_duty, bell, reads_clock=reads_clock)
         watcher.stop()
         if reads_clock:
             collector.reading = sender.read_clock()
@@ -86,12 +87,21 @@ def _follow(
     send_at = read_clock_at = 0.0
     pause = 0.0
     chunks_dropped = 0
-    while not select.select([sys.stdin], [], [], pause)[0]:
+    watched = [sys.stdin.fileno(), *filter(None, [bell])]
+    while watched[0] not in (ready := select.select(watched, [], [], pause)[0]):
+        if ready:
+            os.read(ready[0], 4096)
+        sender.follow_up()
+        if sender.chunks_dropped > chunks_dropped:
+            chunks_dropped = sender.chunks_dropped
+            collector.start_over()
+        elif sender.is_idle:
+            collector.free_ended_processes()
         collector.look_for_processes()
         segments = collector.segments.values()
         notices.look_at(segments)
         aborting = [segment for segment in segments if segment.is_aborting()]
-        busy = any(segment.is_filling_up() for segment in segments)
+        busy = ready or (bell is None and any(segment.is_filling_up() for segment in segments))
         if aborting or busy or time.monotonic() >= send_at:
             send_at = time.monotonic() + (_SPOOL_EVERY_S if sender.only_spools else _SEND_EVERY_S)
             if (
@@ -109,14 +119,11 @@ def _follow(
             sender.flush(_PATIENCE_ON_ABORT_S)
             for segment in aborting:
                 segment.release_abort()
-        sender.follow_up()
         hang_duty.attend(is_quiet=collector.progress.is_quiet)
-        if sender.chunks_dropped > chunks_dropped:
-            chunks_dropped = sender.chunks_dropped
-            collector.start_over()
-        elif sender.is_idle:
-            collector.free_ended_processes()
-        pause = 0.0 if busy else _LOOK_EVERY_S
+        # Each time that it wakes costs the application its core for a moment.
+        pause = min(max(send_at - time.monotonic(), 0), _SEND_EVERY_S)
+        if bell is None or sender.is_overdue:
+            pause = 0.0 if busy else min(pause, _LOOK_AGAIN_S)
 
 
 def _let_processes_die(collector: Collector) -> None:

@@ -1,5 +1,6 @@
 """The small files in a rank's shared-memory directory."""
 
+import contextlib
 import os
 
 from mpiprof.protocol import layout
@@ -23,3 +24,13 @@ def remove(directory: str) -> None:
     for name in os.listdir(directory):
         os.unlink(os.path.join(directory, name))
     os.rmdir(directory)
+
+
+def open_bell(directory: str) -> int | None:
+    path = os.path.join(directory, layout.BELL_FILE)
+    try:
+        with contextlib.suppress(FileExistsError):  # From an earlier agent.
+            os.mkfifo(path, 0o600)
+        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    except OSError:
+        return None

@@ -36,6 +36,10 @@ class Sender:
     def is_idle(self) -> bool:
         return not self._waiting
 
+    @property
+    def is_overdue(self) -> bool:
+        return len(self._waiting) > 1
+
     def send(self, chunk: Chunk) -> None:
         now = time.monotonic()
         self._waiting[acknowledgement(chunk.sequence)] = _Waiting(chunk.encode(), now, now)

@@ -1,18 +1,29 @@
 """Talking to DuckDB about files, whatever their paths hold."""
 
 import glob
+import os
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from mpiprof.store.sql_text import quoted
 
 
-def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(
-        config={"temp_directory": str(scratch), "autoinstall_known_extensions": False}
-    )
-    connection.execute("SET enable_progress_bar = false")
+_MEMORY_LIMIT = "600MB"  # Beyond it, DuckDB works in `scratch`.
+_MOST_THREADS = 4  # Each needs its share of that, and a login node may have hundreds of cores.
+
+
+def connect(scratch: Path, *, is_small: bool = False) -> duckdb.DuckDBPyConnection:
+    """Threads cost more than they give where there is little data."""
+    config: dict[str, Any] = {
+        "temp_directory": str(scratch),
+        "autoinstall_known_extensions": False,
+        "memory_limit": _MEMORY_LIMIT,
+        "threads": 1 if is_small else min(os.cpu_count() or 1, _MOST_THREADS),
+    }
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
     return connection
 
 
@@ -21,9 +32,9 @@ def file_to_read(path: Path) -> str:
     return quoted(glob.escape(str(path.absolute())))
 
 
-def read_parquet(path: Path) -> str:
+def read_parquet(*paths: Path) -> str:
     # A folder such as np=4 is not a partition.
-    return f"read_parquet({file_to_read(path)}, hive_partitioning = false)"
+    return f"read_parquet([{', '.join(map(file_to_read, paths))}], hive_partitioning = false)"
 
 
 def empty_table(columns: dict[str, str]) -> str:

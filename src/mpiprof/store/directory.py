@@ -3,14 +3,21 @@
 import contextlib
 import shutil
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 
 from mpiprof.protocol import chunk_file
 from mpiprof.store.schema import TABLES
 
 
-def table_file(tables: Path, name: str) -> Path:
-    return tables / f"{name}.parquet"
+def table_file(tables: Path, name: str, piece: int = 0) -> Path:
+    return tables / (f"{name}.{piece}.parquet" if piece else f"{name}.parquet")
+
+
+def table_pieces(tables: Path, name: str) -> list[Path]:
+    """A large table is several files, since joining them would mean writing it twice."""
+    later = (table_file(tables, name, piece) for piece in count(1))
+    return [table_file(tables, name), *takewhile(Path.exists, later)]
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,9 @@ class ReportDirectory:
         return sum(path.stat().st_size for path in self.chunk_files())
 
     def table_files(self) -> list[Path]:
-        return [path for name in TABLES if (path := table_file(self.tables, name)).exists()]
+        return [
+            path for name in TABLES for path in table_pieces(self.tables, name) if path.exists()
+        ]
 
     def remove_scratch(self) -> None:
         """Remove what a killed merge left among the tables."""

@@ -13,9 +13,11 @@ import duckdb
 
 from mpiprof.errors import UsageError
 from mpiprof.store import database
-from mpiprof.store.directory import table_file
+from mpiprof.store.directory import table_pieces
 from mpiprof.store.manifest import Manifest
 from mpiprof.store.schema import TABLES
+
+_SMALL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,15 @@ class Report:
 
 
 def checksums_of(tables: Path) -> dict[str, int]:
-    return {name: _checksum(table_file(tables, name)) for name in TABLES}
+    return {name: _checksum(table_pieces(tables, name)) for name in TABLES}
 
 
-def _checksum(path: Path) -> int:
+def _checksum(pieces: list[Path]) -> int:
     checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
+    for path in pieces:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
     return checksum
 
 
@@ -62,19 +65,20 @@ def open_tables(
     manifest: Manifest, tables: Path, damage: list[str], *, running: bool = False
 ) -> Iterator[Report]:
     """A table that cannot be read counts as empty, so that the others can still be shown."""
+    is_small = sum(path.stat().st_size for path in tables.glob("*.parquet")) < _SMALL_BYTES
     with (
         tempfile.TemporaryDirectory(prefix="mpiprof-") as scratch,
-        closing(database.connect(Path(scratch))) as connection,
+        closing(database.connect(Path(scratch), is_small=is_small)) as connection,
     ):
         damage = list(damage)
         connection.execute("CREATE SCHEMA stored")
         for name, columns in TABLES.items():
-            path = table_file(tables, name)
-            fault = _fault_in(path, manifest.checksums.get(name), connection)
-            if fault:
-                damage.append(f"{tables.name}/{path.name} {fault}")
-            rows = database.empty_table(columns) if fault else database.read_parquet(path)
-            connection.execute(f"CREATE VIEW stored.{name} AS FROM {rows}")
+            pieces = table_pieces(tables, name)
+            if fault := _define(name, pieces, manifest.checksums.get(name), connection):
+                damage.append(f"{tables.name}/{pieces[0].name} {fault}")
+                connection.execute(
+                    f"CREATE OR REPLACE VIEW stored.{name} AS FROM {database.empty_table(columns)}"
+                )
         try:
             yield Report(manifest, connection, damage, running)
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
@@ -82,15 +86,18 @@ def open_tables(
             raise UsageError(f"A table is damaged ({cause}): copy the report again.") from None
 
 
-def _fault_in(
-    path: Path, checksum: int | None, connection: duckdb.DuckDBPyConnection
+def _define(
+    name: str, pieces: list[Path], checksum: int | None, connection: duckdb.DuckDBPyConnection
 ) -> str | None:
+    """Give what is wrong with the table, if its view could not be made."""
     try:
-        if not path.stat().st_size:
+        if not pieces[0].stat().st_size:
             return "is empty"
-        connection.execute(f"DESCRIBE FROM {database.read_parquet(path)}")
+        connection.execute(f"CREATE VIEW stored.{name} AS FROM {database.read_parquet(*pieces)}")
         # DuckDB would read most damaged pages as other numbers.
-        return None if checksum in (None, _checksum(path)) else "does not match its checksum"
+        if checksum in (None, _checksum(pieces)):
+            return None
+        return "does not match its checksum"
     except FileNotFoundError:
         return "is missing"
     except OSError as error:

@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpiprof.store import database
-from mpiprof.store.directory import table_file
+from mpiprof.store.directory import table_file, table_pieces
 from mpiprof.store.schema import TABLES
 from mpiprof.store.sql_text import quoted
 
 _ROWS_A_PART = 500_000
-_PARQUET = "FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2"
+_MOST_BYTES_REWRITTEN = 1 << 20
+_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2"
 
 
 class Labels(NamedTuple):
@@ -29,8 +30,15 @@ class Labels(NamedTuple):
     values: Sequence[str | None]
 
 
+class Nullable(NamedTuple):
+    """A column of numbers, one of which stands for null."""
+
+    values: NDArray[Any]
+    null: int
+
+
 Row = dict[str, object]  # A column that is left out is null.
-Column = NDArray[Any] | Labels  # Masked values are null.
+Column = NDArray[Any] | Labels | Nullable
 
 
 class TableWriter:
@@ -41,7 +49,7 @@ class TableWriter:
         # Both by one route: a rename fails between two mounts of the same folder.
         self._tables = tables.absolute()
         self._scratch = Path(tempfile.mkdtemp(prefix=".parts-", dir=self._tables))
-        self._connection = database.connect(self._scratch / "spill")
+        self._connection = database.connect(self._scratch / "spill", is_small=True)
         self._row_files: dict[str, IO[str]] = {}
         self._batches: dict[str, list[dict[str, Column]]] = defaultdict(list)
         self._batched_rows: dict[str, int] = defaultdict(int)
@@ -79,7 +87,7 @@ class TableWriter:
     def add_tables(self, folder: Path) -> None:
         """Add all that another writer has written, and maybe move its files."""
         for table in TABLES:
-            self._parts[table].append(table_file(folder.absolute(), table))
+            self._parts[table] += table_pieces(folder.absolute(), table)
 
     def _write_part(self, table: str) -> None:
         batches = self._batches.pop(table)
@@ -88,7 +96,9 @@ class TableWriter:
         selected = []
         for name, type_ in TABLES[table].items():
             value = _join_column(name, [batch[name] for batch in batches], arrays)
-            selected.append(f'({value})::{type_} AS "{name}"')
+            # As an enumeration, text is written without being compared, and reads back as text.
+            cast = "" if "::ENUM" in value else f"::{type_}"
+            selected.append(f'({value}){cast} AS "{name}"')
         part = self._scratch / f"{table}-{len(self._parts[table])}.parquet"
         self._connection.register("batch", arrays)
         self._copy(f"SELECT {', '.join(selected)} FROM batch", part)
@@ -99,18 +109,21 @@ class TableWriter:
         if table in self._batches:
             self._write_part(table)
         parts = self._parts[table]
-        sources = [database.read_parquet(part) for part in parts]
+        is_small = sum(part.stat().st_size for part in parts) <= _MOST_BYTES_REWRITTEN
+        sources = [database.read_parquet(*parts)] if is_small and len(parts) > 1 else []
+        pieces = [] if sources else list(parts)
         if table in self._row_files:
             types = ", ".join(f"'{name}': '{type_}'" for name, type_ in TABLES[table].items())
             rows = database.file_to_read(Path(self._row_files[table].name))
             sources.append(f"read_ndjson({rows}, columns = {{{types}}}, hive_partitioning = false)")
-        if len(parts) == len(sources) == 1:
-            whole = parts[0]
-        else:
-            whole = self._scratch / f"{table}.parquet"
+        if sources or not pieces:
+            pieces.append(self._scratch / f"{table}.parquet")
             sources = sources or [database.empty_table(TABLES[table])]
-            self._copy(" UNION ALL ".join(f"FROM {source}" for source in sources), whole)
-        whole.replace(table_file(self._tables, table))
+            self._copy(" UNION ALL ".join(f"FROM {source}" for source in sources), pieces[-1])
+        for stale in table_pieces(self._tables, table)[len(pieces) :]:
+            stale.unlink()
+        for number, piece in enumerate(pieces):
+            piece.replace(table_file(self._tables, table, number))
 
     def _copy(self, query: str, path: Path) -> None:
         try:
@@ -131,12 +144,12 @@ def _join_column(name: str, pieces: list[Column], arrays: dict[str, NDArray[Any]
         arrays[name] = np.concatenate(
             [renumbering[id(values)][indices] for indices, values in labelled]
         )
-        literals = ("NULL" if value is None else quoted(value) for value in places)
-        return f'[{", ".join(literals)}]["{name}"]'
+        if not (texts := [quoted(value) for value in places if value is not None]):
+            return "NULL"
+        literals = ", ".join("NULL" if value is None else quoted(value) for value in places)
+        return f'([{literals}]::ENUM({", ".join(texts)})[])["{name}"]'
 
-    numbers = [piece for piece in pieces if not isinstance(piece, Labels)]
-    arrays[name] = np.concatenate([np.ma.getdata(piece) for piece in numbers])
-    if not any(map(np.ma.is_masked, numbers)):
-        return f'"{name}"'
-    arrays[f"{name}_is_null"] = np.concatenate([np.ma.getmaskarray(piece) for piece in numbers])
-    return f'CASE WHEN NOT {name}_is_null THEN "{name}" END'
+    arrays[name] = np.concatenate(
+        [piece[0] if isinstance(piece, tuple) else piece for piece in pieces]
+    )
+    return f'nullif("{name}", {pieces[0].null})' if isinstance(pieces[0], Nullable) else f'"{name}"'

@@ -15,7 +15,7 @@ from mpiprof.views import units
 
 _SCREEN_LINES = 24
 _NARROWEST, _USUAL, _WIDEST = 44, 76, 110
-_FEWEST_ROWS = 2
+_FEWEST_ROWS, _MOST_ROWS = 2, 5
 _MOST_GROUPS = 6
 _ONLY_IF_WIDE = ("sent", "min", "at rank")
 _NARROWEST_NAME = 14
@@ -46,7 +46,7 @@ def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
 
 def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
     """Give ever shorter layouts: table rows go first, and then the text of the lesser findings."""
-    longest = max(len(summary.mpi), len(summary.kernels), _FEWEST_ROWS)
+    longest = min(max(len(summary.mpi), len(summary.kernels), _FEWEST_ROWS), _MOST_ROWS)
     findings = len(summary.findings)
     choices = [(rows, findings) for rows in range(longest, _FEWEST_ROWS - 1, -1)]
     choices += [(_FEWEST_ROWS, in_full) for in_full in range(findings - 1, 0, -1)]
@@ -58,6 +58,7 @@ def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
         parts += _efficiency(summary)
         if summary.speed_of_light:
             parts += _speed_of_light(summary, rows, width)
+        parts += _cost(summary)
         yield parts
 
 
@@ -157,6 +158,13 @@ def _efficiency(summary: Summary) -> Iterator[Text]:
             f" {run.parallel_efficiency:.0%} = balance {run.load_balance:.0%} x communication "
             f"{run.communication_efficiency:.0%}{hidden}",
         )
+
+
+def _cost(summary: Summary) -> Iterator[Text]:
+    run = summary.run
+    if run.overhead_ns and run.wall_ns:
+        share = units.percent(run.overhead_ns / run.wall_ns)
+        yield Text(f"Profiling cost a rank about {units.duration(run.overhead_ns)} ({share}).")
 
 
 def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Text]:

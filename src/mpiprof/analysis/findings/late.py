@@ -90,7 +90,7 @@ def _explain(report: Report, rank: int) -> tuple[str | None, str]:
             AND sum(events) OVER by_turn <= {_MOST_EVENTS_COMPARED});
         CREATE OR REPLACE VIEW own_delays AS FROM delays WHERE owner = {rank}"""
     )
-    behind_ns = report.values("SELECT sum(own_ns) FROM own_delays")[0] or 0
+    behind_ns = max(report.values("SELECT sum(own_ns) FROM own_delays GROUP BY victim"), default=0)
     peers = len(report.values("FROM compared")) - 1
     excesses = report.rows(_COMPARISON, rank, peers)
     for kind, (form, fix) in _KINDS.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.sql_views import has_kernels
 from mpiprof.analysis.wording import span
 from mpiprof.store.report import Report
 
@@ -24,6 +25,8 @@ def find(report: Report) -> Iterator[Finding]:
             "--sync was on: each launch waited for its kernel, so host and GPU did not overlap.",
             "Leave it out to time the program as it usually runs.",
         )
+        return
+    if not has_kernels(report):
         return
     in_regions = _SPREAD.format(
         work="openacc_work",

@@ -9,7 +9,8 @@ from mpiprof.store.report import Report
 
 def find(report: Report) -> Iterator[Finding]:
     yield from _failed_bindings(report)
-    yield from _shared_gpus(report)
+    if report.values("FROM stored.devices LIMIT 1"):
+        yield from _shared_gpus(report)
 
 
 def _failed_bindings(report: Report) -> Iterator[Finding]:

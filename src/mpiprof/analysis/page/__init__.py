@@ -4,11 +4,11 @@ import dataclasses
 from typing import Any
 
 from mpiprof.analysis.page.timeline import timeline_data
-from mpiprof.analysis.summary import Analysis, summarise
+from mpiprof.analysis.sql_views import has_kernels
+from mpiprof.analysis.summary import MOST_ROWS, Analysis
 from mpiprof.analysis.wording import brief
 from mpiprof.store.report import Report
 
-_MOST_ROWS = 200
 _LONGEST_NAME = 4000
 _MOST_GROUPS = 96  # Of ranks.
 _TIME_BINS = 120
@@ -53,7 +53,7 @@ SELECT *, row_number() OVER (ORDER BY job_ns DESC, mangled) - 1 AS id FROM (
     QUALIFY row_number() OVER (PARTITION BY mangled ORDER BY bound IS NULL, total_ns DESC, rank) = 1
 ) ORDER BY id LIMIT {most}
 """
-_ROWS = {
+_KERNEL_ROWS = {
     "kernels": """
 SELECT id, label[:300] AS label, demangled[:{longest}] AS demangled, length(demangled) > {longest} AS cut,
     launches, job_ns, min_ns, max_ns, max_rank, ranks, rank, grid, block, registers, sm_percent,
@@ -83,6 +83,8 @@ SELECT id, least_ns, step_ns, list(bin) AS bins, list(launches) AS launches FROM
     "roofline": """
 SELECT id, roofline.* EXCLUDE (rank, label, mangled)
 FROM roofline JOIN page_kernels USING (rank, mangled) WHERE roofline.intensity > 0 ORDER BY id""",
+}
+_ROWS = {
     "function_waits": "SELECT function, avg(wait_ns) AS wait_ns FROM mpi GROUP BY function",
     "sites": """
 SELECT function, symbol[:300] AS symbol, parse_filename(file) || ':' || line AS place, calls,
@@ -108,7 +110,7 @@ FROM ranks GROUP BY host ORDER BY first_rank LIMIT {most}""",
 _FACTS = """
 SELECT min(mpi_library) AS mpi_library, max(driver_version) AS driver_version,
     max(cupti_version) AS cupti_version, sum(gpu_records_dropped) AS gpu_records_dropped,
-    (SELECT count(*) FROM gpus WHERE ranks != []) AS gpus,
+    (SELECT count(DISTINCT uuid) FROM used_devices) AS gpus,
     (SELECT count(DISTINCT kernel) FROM stored.kernel_totals) AS kernels,
     (SELECT count(*) FROM stored.ranks WHERE data != 'final') AS ranks_incomplete
 FROM stored.processes
@@ -123,9 +125,12 @@ def page_data(analysis: Analysis) -> dict[str, Any]:
     )
     group = -(-extent["ranks"] // _MOST_GROUPS)
     step_ns = max(extent["end_ns"] - extent["origin_ns"], 0) // _TIME_BINS + 1
-    numbers = {"most": _MOST_ROWS, "longest": _LONGEST_NAME, "duration_bins": _DURATION_BINS}
-    report.connection.execute(_KERNELS.format(**numbers))
-    summary = summarise(analysis, _MOST_ROWS)
+    numbers = {"most": MOST_ROWS, "longest": _LONGEST_NAME, "duration_bins": _DURATION_BINS}
+    queries = dict(_ROWS)
+    if has_kernels(report):
+        report.connection.execute(_KERNELS.format(**numbers))
+        queries |= _KERNEL_ROWS
+    summary = analysis.summary
     return {
         "run": dataclasses.asdict(analysis.run)
         | {"command": brief(analysis.run.command, _LONGEST_NAME)},
@@ -141,11 +146,13 @@ def page_data(analysis: Analysis) -> dict[str, Any]:
         "findings": [dataclasses.asdict(finding) | {"ranks": []} for finding in analysis.findings],
         "time": {key: dataclasses.asdict(spread) for key, spread in summary.time.items()},
         "functions": list(map(dataclasses.asdict, summary.mpi)),
-        "extent": extent | {"group": group, "step_ns": step_ns, "most_rows": _MOST_ROWS},
+        "extent": extent | {"group": group, "step_ns": step_ns, "most_rows": MOST_ROWS},
         "heat": _heat(report, extent, group, step_ns),
         "timeline": timeline_data(report),
+        **{name: [] for name in _KERNEL_ROWS},
         **{
-            name: report.rows(query.format(group=group, **numbers)) for name, query in _ROWS.items()
+            name: report.rows(query.format(group=group, **numbers))
+            for name, query in queries.items()
         },
     }
 

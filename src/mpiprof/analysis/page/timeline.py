@@ -35,7 +35,7 @@ SELECT *, count(*) OVER () AS all_rows FROM (
 # At most one entry for each step of a row's time and each long event: twice its steps in all.
 _EVENTS = """
 WITH placed AS (
-    SELECT id, start_ns, duration_ns, name[:200] AS name, detail[:100] AS detail, link, step_ns,
+    SELECT id, start_ns, duration_ns, name, detail, link, step_ns,
         CASE WHEN step_ns > duration_ns THEN (start_ns - first_ns) // step_ns END AS step
     FROM page_events AS events JOIN (
         SELECT *, row_number() OVER (ORDER BY rank, process, track, thread, depth) - 1 AS id,
@@ -43,7 +43,8 @@ WITH placed AS (
     ) AS rows ON (events.rank, events.process, events.track, events.thread, events.depth)
         IS NOT DISTINCT FROM (rows.rank, rows.process, rows.track, rows.thread, rows.depth)
 )
-SELECT id, min(start_ns), max(start_ns + duration_ns) - min(start_ns), mode(name), any_value(detail),
+SELECT id, min(start_ns), max(start_ns + duration_ns) - min(start_ns), arg_max(name, duration_ns)[:200], any_value(detail)[:100],
+   
     any_value(link), count(*), sum(duration_ns)
 FROM placed GROUP BY id, step, if(step IS NULL, start_ns, NULL)
 QUALIFY row_number() OVER (PARTITION BY id ORDER BY sum(duration_ns) DESC) <= 2 * {steps} + 2
@@ -58,7 +59,7 @@ def timeline_data(report: Report) -> dict[str, Any]:
     run_script(report, "timeline.sql")
     listed = ", ".join(map(str, ranks))
     report.connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE page_events AS FROM timeline WHERE rank IN ({listed}); {_ROWS}"
+        f"CREATE OR REPLACE VIEW page_events AS FROM timeline WHERE rank IN ({listed}); {_ROWS}"
     )
     rows = report.rows("FROM page_rows ORDER BY rank, process, track, thread, depth")
     texts: dict[str | None, int] = {None: 0, "(other)": 1}

@@ -16,14 +16,15 @@ def match_operations(report: Report) -> None:
     if report.values("SELECT count(*) > 1 FROM mpi_processes")[0]:
         run_script(report, "waits/collectives.sql")
         for first, last in batches(report):
+            run_script(report, "waits/envelopes.sql", first=first, last=last)
             run_script(report, "waits/messages.sql", first=first, last=last)
 
 
 def find_waits(report: Report) -> None:
     run_script(report, "waits/waiting.sql")
     (size,) = report.rows(
-        """SELECT count(*) AS waits, max(end_ns) - min(start_ns) AS span_ns,
-            sum(end_ns - start_ns) AS total_ns FROM dependencies"""
+        """SELECT count(*) AS waits, (SELECT max(end_ns) - min(start_ns) FROM stored.ranks) AS span_ns,
+            (SELECT coalesce(sum(total_ns), 0) FROM stored.mpi_totals) AS total_ns FROM dependencies"""
     )
     if size["waits"]:
         # Of a very long run, chains are followed in evenly spaced slices, and for the longest waits.

@@ -20,8 +20,8 @@ FROM direct_waits LEFT JOIN shares USING (rank, cause, site, pattern)
 WHERE culprit >= 0 GROUP BY rank, culprit, site, pattern;
 
 INSERT INTO delays
-SELECT cause, min(in_step_ns), to_ns - min(in_step_ns), max(length_ns - passed_ns)
-FROM charged WHERE 2 * passed_ns < length_ns GROUP BY cause, to_ns;
+SELECT cause, rank, in_step_ns, to_ns - in_step_ns, length_ns - passed_ns
+FROM charged WHERE 2 * passed_ns < length_ns;
 
 DROP TABLE lateness;
 DROP TABLE chains;

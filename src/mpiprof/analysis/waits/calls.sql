@@ -3,15 +3,15 @@
 CREATE OR REPLACE TEMP TABLE waiting_calls AS
 WITH bounded AS (
     SELECT dependencies.*,
-        CASE WHEN until_ns IS NULL THEN NULL WHEN own.clock = other.clock THEN 0
+        CASE WHEN until_ns IS NULL THEN NULL WHEN own.clock IS NOT DISTINCT FROM other.clock THEN 0
              ELSE own.error_ns + other.error_ns END AS bound_ns,
         -- Who came after the call had ended was not waited for. On a tie, the later pattern wins.
         CASE WHEN until_ns <= end_ns + bound_ns + 1000 THEN 8 * until_ns + enum_code(pattern) END
             AS lateness
-    FROM dependencies JOIN mpi_processes AS own USING (rank)
-        LEFT JOIN mpi_processes AS other ON other.rank = cause
+    FROM dependencies LEFT JOIN rank_clocks AS own USING (rank)
+        LEFT JOIN rank_clocks AS other ON other.rank = cause
     WHERE dependencies.rank BETWEEN $first AND $last
-), calls AS MATERIALIZED (
+), calls AS (
     SELECT rank, thread, start_ns, end_ns, site, polled, bool_or(bound_ns IS NULL) AS is_unmatched,
         max(bound_ns) AS bound_ns, arg_max(cause, lateness) AS cause,
         arg_max(pattern, lateness) AS pattern, least(max(lateness) // 8, end_ns) AS to_ns

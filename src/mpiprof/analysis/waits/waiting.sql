@@ -16,6 +16,10 @@ FROM (SELECT *, sum(is_first::INTEGER) OVER (PARTITION BY rank, process, thread 
       FROM runs)
 GROUP BY rank, process, thread, loop;
 
+-- Empty if all share one, which spares two joins.
+CREATE TEMP TABLE rank_clocks AS
+FROM mpi_processes WHERE (SELECT count(DISTINCT clock) FROM mpi_processes) > 1;
+
 -- By the rank that each call depended on. With no cause, the time is that of unmatched calls.
 CREATE TEMP TABLE direct_waits (
     rank INTEGER, cause INTEGER, site INTEGER, pattern wait_pattern, calls BIGINT, total_ns BIGINT);
@@ -30,4 +34,5 @@ CREATE TEMP TABLE blame (
     rank INTEGER, caused_by INTEGER, site INTEGER, pattern wait_pattern, total_ns BIGINT);
 
 -- The stretches in which a rank fell behind by its own doing.
-CREATE TEMP TABLE delays (owner INTEGER, start_ns BIGINT, duration_ns BIGINT, own_ns BIGINT);
+CREATE TEMP TABLE delays (
+    owner INTEGER, victim INTEGER, start_ns BIGINT, duration_ns BIGINT, own_ns BIGINT);

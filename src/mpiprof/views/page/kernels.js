@@ -1,5 +1,7 @@
 // The kernels, and their roofline.
 
+const secondsAxis = { ticksuffix: "s", exponentformat: "SI", minexponent: 1 };
+
 function kernelDetails(kernel) {
   const spread = data.kernel_ranks.find((row) => row.id === kernel.id);
   const durations = data.kernel_durations.find((row) => row.id === kernel.id);
@@ -19,17 +21,17 @@ function kernelDetails(kernel) {
       y: spread.means_ns.map((ns) => ns / 1e9),
       marker: { color: colour("green") },
     }],
-    { xaxis: rankAxis(), yaxis: { ticksuffix: "s", exponentformat: "SI", minexponent: 1 } },
+    { xaxis: rankAxis(), yaxis: secondsAxis },
   ]);
   const histogram = durations && chart(200, () => [
     [{
       type: "bar",
-      x: durations.bins.map((bin) => (durations.least_ns + (bin + 0.5) * durations.step_ns) / 1e3),
+      x: durations.bins.map((bin) => (durations.least_ns + (bin + 0.5) * durations.step_ns) / 1e9),
       y: durations.launches,
-      width: durations.step_ns / 1e3,
+      width: durations.step_ns / 1e9,
       marker: { color: colour("blue") },
     }],
-    { xaxis: { title: { text: "Duration" }, ticksuffix: " µs" }, yaxis: { title: { text: "Launches" } } },
+    { xaxis: { title: { text: "Duration" }, ...secondsAxis }, yaxis: { title: { text: "Launches" } } },
   ]);
   return [
     element("pre", {}, kernel.demangled),
@@ -97,7 +99,7 @@ function rooflineFigure(points) {
       mode: "markers+text",
       showlegend: false,
       text: own.map((point, at) => (point.id < 6 && point.level === points[0].level ? names[at] : "")),
-      textposition: own.map((point) => (point.id % 2 ? "bottom center" : "top center")),
+      textposition: "bottom center",
       marker: { color, size: 11, symbol: own.map((point) => LEVELS[point.level][1]) },
       hoverinfo: "text",
       hovertext: own.map((point, at) =>

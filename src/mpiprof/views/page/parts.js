@@ -13,7 +13,6 @@ const note = (...children) => element("p", { className: "note" }, ...children);
 const heading = (text, id = "") => element("h3", id ? { id } : {}, text);
 const section = (id) => document.getElementById(id);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const PALETTE = ["blue", "orange", "green", "red", "pink", "sky"];
 
 // plotly reads tags and templates in its labels.
 const plain = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);

@@ -1,6 +1,14 @@
 // The timeline. It is drawn on a canvas, since it has too many bars for a chart.
 
-const TRACKS = ["MPI", "NVTX", "OpenACC", "CUDA calls", "GPU"];
+// In their order. Neighbouring names get different colours.
+const TRACK_COLOURS = {
+  MPI: ["blue", "sky"],
+  NVTX: ["grey"],
+  OpenACC: ["pink", "grey"],
+  "CUDA calls": ["orange", "red"],
+  GPU: ["green", "pink", "sky"],
+};
+const TRACKS = Object.keys(TRACK_COLOURS);
 const [LABEL_WIDTH, ROW_HEIGHT, RANK_GAP, AXIS_HEIGHT] = [190, 20, 8, 24];
 const SHORTEST_VIEW_NS = 200;
 
@@ -40,7 +48,7 @@ function describe(item, pairs) {
   const { texts } = data.timeline;
   const at = `on rank ${item.row.rank} at ${(item.start / 1e9).toFixed(6)} s`;
   if (item.events > 1) {
-    return [element("b", {}, `${count(item.events)} events`), ` ${at}, most of them ${texts[item.name]}: ${duration(item.busy)} in all.`];
+    return [element("b", {}, `${count(item.events)} events`), ` ${at}, the longest of them ${texts[item.name]}: ${duration(item.busy)} in all.`];
   }
   const words = [element("b", {}, texts[item.name] ?? ""), `${item.detail ? ` (${texts[item.detail]})` : ""} ${at}, for ${duration(item.busy)}.`];
   if (!pairs.length) return words;
@@ -159,8 +167,7 @@ class Timeline {
     pen.beginPath();
     pen.rect(LABEL_WIDTH, 0, width, height);
     pen.clip();
-    const colours = PALETTE.map(colour);
-    for (const row of this.rows) this.drawItems(pen, row, colours, width);
+    for (const row of this.rows) this.drawItems(pen, row, width);
     pen.globalAlpha = 1;
     this.drawSelection(pen);
     if (dragged) {
@@ -196,7 +203,9 @@ class Timeline {
     }
   }
 
-  drawItems(pen, row, colours, width) {
+  drawItems(pen, row, width) {
+    const names = TRACK_COLOURS[row.track];
+    const colours = names.map(colour);
     const [scale, origin] = [this.scale, this.view[0]];
     let drawnTo = -Infinity;
     for (const item of row.items) {
@@ -210,7 +219,7 @@ class Timeline {
       pen.fillRect(left, row.top + 1, length, ROW_HEIGHT - 2);
       if (length < 40) continue;
       const name = item.events > 1 ? `${item.events} events` : (data.timeline.texts[item.name] ?? "");
-      pen.fillStyle = item.name % colours.length ? "#000" : "#fff";
+      pen.fillStyle = names[item.name % names.length] === "blue" ? "#fff" : "#000";
       pen.fillText(name.slice(0, (length - 6) / 7), left + 4, row.top + ROW_HEIGHT / 2, length - 6);
     }
   }

@@ -1,0 +1,50 @@
+"""Measures mpiprof beside a bare run and its peers. Exits 1 if a target is missed."""
+
+import argparse
+import compileall
+import contextlib
+import os
+import sys
+import tempfile
+
+import call_costs
+import gpu_costs
+import scale
+from harness import PROJECT, UnavailableError
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        *(call_costs.burst, call_costs.sustained, call_costs.lammps, call_costs.empty_job),
+        *(call_costs.agent, gpu_costs.launch, gpu_costs.roofline),
+        *(scale.large_merge, scale.growth, scale.parallel_merge, scale.aggregator),
+    )
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; by default all")
+    names = parser.parse_args().names or BENCHMARKS
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(unknown)}")
+    os.environ.update(
+        OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1", OMP_NUM_THREADS="1"
+    )
+    compileall.compile_dir(PROJECT / "src", quiet=1)  # As pip does when it installs.
+    has_missed = False
+    for name in names:
+        print(f"{name}:", flush=True)
+        try:
+            for result in BENCHMARKS[name]():
+                print(result, flush=True)
+                has_missed |= not result.is_met
+        except UnavailableError as lack:
+            print(f"       Not measured: {lack}.")
+    return int(has_missed)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        status = main()
+    sys.exit(status)

@@ -1,0 +1,178 @@
+"""What mpiprof adds to a call, to a real application and to an empty job, and what its agent takes."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+
+import psutil
+from harness import (
+    RUN,
+    WORKLOADS,
+    Command,
+    Result,
+    in_turn,
+    last_run,
+    mpiexec,
+    printed,
+    tool,
+    usage_of,
+)
+
+_BURST = 1_000_000
+_SUSTAINED_S = 30
+_LAMMPS_S = 20
+_IDLE_S = 20
+
+
+@cache
+def _call_cost() -> str:
+    compiler = tool("mpicc.openmpi", "libopenmpi-dev")
+    usage_of([compiler, "-O2", "-pthread", WORKLOADS / "call_cost.c", "-o", "call_cost"])
+    return "./call_cost"
+
+
+def _under_eztrace(launcher: Command, *program: object) -> Command:
+    shutil.rmtree("call_cost_trace", ignore_errors=True)
+    return [*launcher, tool("eztrace", "eztrace"), "-t", "openmpi", *program]
+
+
+def _profiled(launcher: Command, *rest: object) -> Command:
+    return [*RUN, "--launcher", shlex.join(map(str, launcher)), *rest]
+
+
+def burst() -> Iterator[Result]:
+    """The agent may use another core here. `sustained` counts its work."""
+    launcher, program = mpiexec("-n", 1, "--bind-to", "none"), [_call_cost(), _BURST]
+    # A ring that holds the whole burst, since a dropped event costs less than a kept one.
+    profiled = _profiled(launcher, "--buffer-size", "128M", *program)
+    dropped = []
+
+    def with_mpiprof(*threads: int) -> float:
+        cost = printed([*profiled, *threads], "ns_per_call")
+        dropped.append(last_run()[1])
+        return cost
+
+    ns = in_turn(
+        "Nanoseconds a call",
+        11,
+        {
+            "bare, 2 threads": partial(printed, [*launcher, *program, 2], "ns_per_call"),
+            "mpiprof, 2 threads": partial(with_mpiprof, 2),
+            "bare": partial(printed, [*launcher, *program], "ns_per_call"),
+            "EZTrace": lambda: printed(_under_eztrace(launcher, *program), "ns_per_call"),
+            "mpiprof": with_mpiprof,
+        },
+    )
+    added = ns["mpiprof"] - ns["bare"]
+    yield Result("Added to a call", added / (ns["EZTrace"] - ns["bare"]), "of EZTrace's", 0.2)
+    added_to_two = ns["mpiprof, 2 threads"] - ns["bare, 2 threads"]
+    yield Result("Added with 2 threads", added_to_two / added, "times one thread's", 1.5)
+    yield Result("Events dropped", sum(dropped), "", 0)
+    events, _, size = last_run()
+    yield Result("Size on disk, call_cost", size / events, "bytes an event", 8)
+
+
+def sustained() -> Iterator[Result]:
+    """Open MPI binds the rank to a core, and its agent with it."""
+    calls = _SUSTAINED_S * 1_000_000
+    launcher = ["bash", "-c", '"$@"; times', "bash", *mpiexec("-n", 1)]
+    program = [_call_cost(), calls, 1, 1_000_000]
+    dropped = []
+
+    def cpu_ns(command: Command) -> float:
+        times = re.findall(r"(\d+)m([\d.]+)s", usage_of(command).output)[-2:]
+        return sum(60 * int(minutes) + float(seconds) for minutes, seconds in times) * 1e9 / calls
+
+    def with_mpiprof() -> float:
+        cost = cpu_ns(_profiled(launcher, *program))
+        dropped.append(last_run()[1])
+        return cost
+
+    ns = in_turn(
+        "CPU nanoseconds a call, at a million a second",
+        3,
+        {
+            "bare": partial(cpu_ns, [*launcher, *program]),
+            "EZTrace": lambda: cpu_ns(_under_eztrace(launcher, *program)),
+            "mpiprof and its agent": with_mpiprof,
+        },
+    )
+    ratio = (ns["mpiprof and its agent"] - ns["bare"]) / (ns["EZTrace"] - ns["bare"])
+    yield Result("Sustained CPU time a call", ratio, "of EZTrace's", 0.5)
+    yield Result("Events dropped", sum(dropped), "", 0)
+
+
+def lammps() -> Iterator[Result]:
+    launcher = mpiexec(
+        "-n", len(os.sched_getaffinity(0)), "--use-hwthread-cpus", "--bind-to", "hwthread"
+    )
+    program = [tool("lmp", "lammps"), "-in", "melt.in", "-log", "none"]
+
+    def set_steps(steps: int) -> None:
+        text = (WORKLOADS / "lammps_melt.in").read_text()
+        Path("melt.in").write_text(re.sub(r"(?m)^run\s+\d+", f"run {steps}", text))
+
+    bare = partial(printed, [*launcher, *program], "Loop time of")
+    set_steps(1000)
+    set_steps(round(1000 * _LAMMPS_S / bare()))
+    profiled = partial(printed, _profiled(launcher, *program), "Loop time of")
+    seconds = in_turn("Seconds of LAMMPS's loop", 5, {"bare": bare, "mpiprof": profiled})
+    yield Result("LAMMPS is slower by", 100 * (seconds["mpiprof"] / seconds["bare"] - 1), "%", 1)
+    events, _, size = last_run()
+    yield Result("Size on disk, LAMMPS", size / events, "bytes an event", 8)
+
+
+def empty_job() -> Iterator[Result]:
+    launcher, program = mpiexec("-n", 1), [_call_cost(), 0]
+    seconds = in_turn(
+        "Seconds of an empty job",
+        9,
+        {
+            "bare": lambda: usage_of([*launcher, *program]).wall_s,
+            "EZTrace": lambda: usage_of(_under_eztrace(launcher, *program)).wall_s,
+            "mpiprof": lambda: usage_of(_profiled(launcher, *program)).wall_s,
+        },
+    )
+    yield Result("Added to an empty job", seconds["mpiprof"] - seconds["bare"], "s", 1)
+
+
+@contextlib.contextmanager
+def _agent_of(*program: object) -> Iterator[psutil.Process]:
+    command = list(map(str, _profiled(mpiexec("-n", 1), *program)))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
+        time.sleep(2)
+        tree = psutil.Process(job.pid).children(recursive=True)
+        yield next(process for process in tree if process.cmdline()[1:2] == ["-IS"])
+
+
+def agent() -> Iterator[Result]:
+    with _agent_of(_call_cost(), 6_000_000, 1, 1_000_000) as process:
+        sizes = []
+        for _ in range(150):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            sizes.append(int(re.findall(r"RssAnon:\s*(\d+)", status)[0]))
+            time.sleep(0.02)
+    yield Result("The agent's private memory", max(sizes) * 1024 / 1e6, "MB", 30)
+
+    with _agent_of("sh", "-c", f"{_call_cost()} 0; sleep {_IDLE_S + 3}") as process:
+        tasks = list(Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
+        before = sum(int(task.read_text().split()[0]) for task in tasks)
+        time.sleep(_IDLE_S)
+        used_ns = sum(int(task.read_text().split()[0]) for task in tasks) - before
+    yield Result("The idle agent", 100 * used_ns / 1e9 / _IDLE_S, "% of a core", 0.3)
+
+    def ready_s() -> float:
+        """The keeper starts the program as soon as the agent is ready. The pause is a launcher's."""
+        launcher = ["sh", "-c", 'sleep 1; date +%s.%N; exec "$@"', "sh"]
+        before, after = map(float, usage_of(_profiled(launcher, "date", "+%s.%N")).output.split())
+        return after - before
+
+    seconds = in_turn("Seconds from the keeper's start to the program's", 7, {"mpiprof": ready_s})
+    yield Result("The agent is ready in", seconds["mpiprof"], "s", 0.15)

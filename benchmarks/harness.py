@@ -1,0 +1,111 @@
+"""What the benchmarks share: running commands in turn, and stating a figure beside its target."""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import mpiprof
+
+PROJECT = Path(__file__).absolute().parent.parent
+WORKLOADS = PROJECT / "tests" / "workloads"
+MPIPROF = str(Path(sys.executable).with_name("mpiprof"))
+RUN = [MPIPROF, "run", "-o", "report", "-f"]
+
+Command = list[object]
+
+
+class UnavailableError(Exception):
+    """What a benchmark lacks on this machine."""
+
+
+@dataclass(frozen=True)
+class Result:
+    what: str
+    figure: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return (self.at_most is None or self.figure <= self.at_most) and (
+            self.at_least is None or self.figure >= self.at_least
+        )
+
+    def __str__(self) -> str:
+        target = f"at least {self.at_least}" if self.at_most is None else f"at most {self.at_most}"
+        figure = f"{self.figure:.3g} {self.unit}"
+        return f"{'met' if self.is_met else 'MISSED':7}{self.what}: {figure.strip()} ({target})"
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+    output: str
+
+
+def tool(name: str, package: str) -> str:
+    if not (found := shutil.which(name)):
+        raise UnavailableError(f"it needs {name}, from {package}")
+    return found
+
+
+def mpiexec(*options: object) -> Command:
+    return [tool("mpiexec.openmpi", "openmpi-bin"), *options]
+
+
+def usage_of(command: Command, **variables: object) -> Usage:
+    """Of the command and all that it waits for."""
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    began = time.monotonic()
+    with (
+        Path("errors").open("w") as errors,
+        subprocess.Popen(
+            list(map(str, command)),
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=environment,
+            text=True,
+        ) as process,
+    ):
+        output = process.stdout.read() if process.stdout else ""
+        _, status, used = os.wait4(process.pid, 0)
+        process.returncode = status
+    if status:
+        sys.exit(f"{command} failed:\n{Path('errors').read_text()}")
+    cpu_s = used.ru_utime + used.ru_stime
+    return Usage(time.monotonic() - began, cpu_s, used.ru_maxrss * 1024 / 1e6, output)
+
+
+def printed(command: Command, label: str, **variables: object) -> float:
+    return float(re.findall(rf"{label} (\S+)", usage_of(command, **variables).output)[0])
+
+
+def in_turn(title: str, rounds: int, measures: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """Give the medians. Taking turns spreads the machine's moods over all of them."""
+    values: dict[str, list[float]] = {name: [] for name in measures}
+    for _ in range(rounds):
+        for name, measure in measures.items():
+            values[name].append(measure())
+    print(f"       {title}, median and range of {rounds}:")
+    for name, taken in values.items():
+        print(
+            f"         {name:22}{statistics.median(taken):9.4g}  {min(taken):.4g} to {max(taken):.4g}"
+        )
+    return {name: statistics.median(taken) for name, taken in values.items()}
+
+
+def last_run() -> tuple[int, int, int]:
+    """Give the events of the last report, those dropped, and the bytes of its tables."""
+    with mpiprof.open("report") as profile:
+        size = sum(path.stat().st_size for path in Path("report/tables").iterdir())
+        return profile.run.events, profile.run.events_dropped, size
