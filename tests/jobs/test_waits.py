@@ -129,6 +129,7 @@ def test_a_balanced_program_has_no_late_rank(script, step):
             "host_to_device copies, where its peers spend next",
         ),
         ("all push; all push 1; all sleep 5; 2 sleep 50; all pop; all pop", "the NVTX range "),
+        ("all axhelm 20; 2 axhelm 40; all sync; all neighbours", "kernel axhelm_omp"),
     ],
 )
 def test_it_says_what_the_late_rank_did(script, work, words):

@@ -81,6 +81,7 @@ def _follow(
     sender: Sender,
     notices: Notices,
     hang_duty: HangDuty,
+    bell: int | None,
     *,
     reads_clock: bool,
 ) -> None:

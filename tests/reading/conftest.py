@@ -1,0 +1,54 @@
+import pytest
+from support.fixtures import copy_of
+from support.machine import require
+from support.profiling import profile
+from support.recordings import counter_images, replay
+from support.scripts import run_script
+
+NASTY = "=1+</script><img src=x onerror=alert(1)>[bold]\x1b[31m%{x}"
+
+
+@pytest.fixture(scope="session")
+def stepping(build, tmp_path_factory):
+    """A slow start, and then 10 steps in which rank 2's kernel takes twice as long."""
+    exchange = "".join(f"{r} irecv {(r + 3) % 4}; {r} isend {(r + 1) % 4};" for r in range(4))
+    step = f"all push; all axhelm 30; 2 axhelm 30; all sync; {exchange} all waitall; all allreduce; all pop;"
+    start = "all gpu; 1 sleep 1500; all nccl 1; all sync; all barrier;"
+    return run_script(build, tmp_path_factory.mktemp("stepping"), start + step * 10)
+
+
+@pytest.fixture(scope="session")
+def with_counters(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("with_counters")
+    return replay(build, "known-work-13.0", folder, "--set", "roofline", env=counter_images(folder))
+
+
+@pytest.fixture(scope="session")
+def nasty(build, tmp_path_factory):
+    """The text is an argument, a range's name and a kernel's."""
+    folder = tmp_path_factory.mktemp("nasty")
+    replay(build, "hang-forced-flush", folder)
+    lines = (folder / "script").read_text().splitlines()
+    renamed = [
+        " ".join([*line.split()[:5], NASTY]) if line.startswith("work") else line for line in lines
+    ]
+    (folder / "script").write_text("\n".join([f"push 0 {NASTY}", *renamed, "pop 0"]))
+    return profile(
+        build.replay(), "script", NASTY, cwd=folder, env=build.environment_for("doubles")
+    )
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return copy_of("finished", tmp_path / "stored")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=require("chromium", "chromium"), args=offline
+        )

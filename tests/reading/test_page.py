@@ -1,0 +1,172 @@
+"""report.html, in a real browser."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+from simulated_job import SimulatedJob
+from support.profiling import mpiprof, profile
+from support.recordings import replay
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """The page is opened away from its report, and may neither complain nor fetch."""
+    faults, tabs = [], []
+
+    def open_page(report, **options):
+        url = shutil.copy(report / "report.html", tmp_path / "mailed.html").as_uri()
+        tab = browser.new_page(viewport={"width": 1280, "height": 5000}, **options)
+        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        tab.on("pageerror", faults.append)
+        tab.on("dialog", faults.append)
+        tab.on(
+            "request",
+            lambda r: r.url == url or r.url.startswith(("data:", "blob:")) or faults.append(r.url),
+        )
+        tab.goto(url)
+        expect(tab.locator("#run dl")).to_be_visible()
+        expect(tab.locator(".chart:not(.js-plotly-plot)")).to_have_count(0, timeout=30_000)
+        tabs.append(tab)
+        return tab
+
+    yield open_page
+    for tab in tabs:
+        tab.close()
+    assert faults == []
+
+
+def first_cells(tab):
+    return tab.locator("#kernels tbody tr td:first-child").all_inner_texts()
+
+
+def click_on(tab, track, name):
+    """Zoom to the last such item, and click it with the mouse."""
+    x, y = tab.evaluate(
+        """([track, name]) => {
+            const item = timeline.rows.filter((row) => row.track === track).flatMap((row) => row.items)
+                .findLast((item) => data.timeline.texts[item.name] === name);
+            timeline.show(2 * item.start - item.end, 2 * item.end - item.start);
+            return [timeline.x((item.start + item.end) / 2), item.row.top + 8];
+        }""",
+        [track, name],
+    )
+    tab.get_by_label("Timeline").click(position={"x": x, "y": y})
+
+
+def test_findings_come_first_and_lead_to_their_evidence(visit, stepping):
+    tab = visit(stepping.path)
+    titles = [
+        "Findings",
+        "Where the time went",
+        "Kernels",
+        "Roofline",
+        "MPI",
+        "Timeline",
+        "The run",
+    ]
+    assert tab.locator("h2").all_inner_texts() == titles
+    card = tab.locator(".finding", has_text="late_rank")
+    expect(card).to_contain_text(stepping.finding("late_rank")["message"])
+    card.get_by_role("link").click()
+    expect(tab.locator(":target")).to_have_text("Who made whom wait")
+    expect(tab.locator("#mpi")).to_contain_text(re.compile(r"Rank 2MPI_WaitallLate sender"))
+    assert tab.locator("#mpi .js-plotly-plot").count() == 2
+
+
+def test_the_heat_map_adds_up_to_the_time_in_mpi(visit, stepping):
+    heat, step_ns = visit(stepping.path).evaluate("[data.heat.mpi, data.extent.step_ns]")
+    expected = [rank["mpi_ns"] for rank in stepping.json["ranks"]]
+    assert [sum(row) * step_ns / 100 for row in heat] == pytest.approx(expected, rel=0.02)
+
+
+def test_kernels_sort_search_and_open(visit, with_counters):
+    tab = visit(with_counters.path)
+    assert first_cells(tab) == ["triad", "axhelm_omp, line 614", "solver::smooth", "graph_node"]
+    expect(tab.locator("#kernels tbody tr").first).to_contain_text("18.7%92.5%memory")
+    expect(tab.locator("#kernels tbody tr").last).to_contain_text(
+        "Not measured: it runs as a graph"
+    )
+    tab.get_by_role("button", name="SM %").click()
+    assert first_cells(tab) == ["axhelm_omp, line 614", "solver::smooth", "triad", "graph_node"]
+    tab.get_by_label("Search kernels").fill("FLOAT, 1024")
+    assert first_cells(tab) == ["solver::smooth"]
+    tab.locator("#kernels tbody tr").click()
+    expect(tab.locator("#kernels pre")).to_have_text(
+        "void solver::smooth<float, 1024>(float*, float)"
+    )
+    expect(tab.locator("#kernels .js-plotly-plot")).to_have_count(2)
+
+
+def test_the_roofline_by_level_and_precision(visit, with_counters):
+    roofline = visit(with_counters.path).locator("#roofline")
+    expect(roofline).to_contain_text("DRAM: 3.35 TB/s")
+    expect(roofline.locator(".scatterlayer .point")).to_have_count(3)
+    roofline.get_by_label("Memory level").select_option("all")
+    roofline.get_by_label("Precision").select_option("fp64")
+    expect(roofline.locator(".scatterlayer .point")).to_have_count(4)
+
+
+def test_the_timeline_zooms(visit, stepping):
+    tab = visit(stepping.path)
+    whole = tab.locator("#visible").inner_text()
+    canvas = tab.get_by_label("Timeline")
+    canvas.drag_to(canvas, source_position={"x": 600, "y": 20}, target_position={"x": 650, "y": 20})
+    expect(tab.locator("#visible")).to_contain_text(" ms")
+    tab.get_by_role("button", name="Whole run").click()
+    expect(tab.locator("#visible")).to_have_text(whole)
+    click_on(tab, "CUDA calls", "cuLaunchKernel")
+    expect(tab.locator("#selection")).to_contain_text(
+        "It started axhelm_omp, line 614, which waited"
+    )
+
+
+def test_a_region_marks_its_kernel_and_the_time_in_the_queue(visit, build, tmp_path):
+    tab = visit(replay(build, "openacc", tmp_path).path)
+    click_on(tab, "OpenACC", "compute region")
+    words = r"It started MAIN, region 0, which waited [\d.]+ ms in the queue"
+    expect(tab.locator("#selection")).to_contain_text(re.compile(words))
+
+
+def test_light_and_dark(visit, stepping):
+    tab = visit(stepping.path, color_scheme="dark")
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(17, 21, 28)")
+    tab.get_by_role("button", name="Light / dark").click()
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
+
+
+def test_names_stay_text(visit, nasty):
+    tab = visit(nasty.path)
+    assert first_cells(tab) == [nasty.json["kernels"][0]["label"]]
+    tab.locator("#kernels tbody tr").click()
+    expect(tab.locator("h1")).to_contain_text("</script><img")
+    assert tab.locator("img").count() == 0
+
+
+def test_a_job_that_did_nothing_still_has_a_page(visit, tmp_path):
+    tab = visit(profile("false", cwd=tmp_path, status=1).path)
+    expect(tab.locator("#findings")).to_contain_text("Rank 0 exited with status 1")
+
+
+def test_a_large_job_says_where_it_is_aggregated(visit, tmp_path):
+    SimulatedJob.of(200, 1_200_000).write_journal(tmp_path / "report")
+    assert "Rank 2 made 199 ranks wait" in mpiprof("merge", "report", cwd=tmp_path).stderr
+    assert len(list(tmp_path.glob("report/tables/mpi_events*"))) > 1
+    assert (tmp_path / "report" / "report.html").stat().st_size < 10e6
+    tab = visit(tmp_path / "report")
+    expect(tab.locator("#time")).to_contain_text("and 3 ranks of the trace")
+    expect(tab.locator("#timeline")).to_contain_text("16 of 200 ranks are shown")
+
+    (tmp_path / "report" / "tables" / "mpi_events.1.parquet").unlink()
+    assert "data_corrupt" in mpiprof("report", "report", cwd=tmp_path).stdout
+
+
+def test_a_long_row_is_aggregated_and_keeps_its_count(visit, tmp_path):
+    job = SimulatedJob.of(4, 300_000)
+    job.write_journal(tmp_path / "report")
+    mpiprof("report", "report", cwd=tmp_path)
+    tab = visit(tmp_path / "report")
+    expect(tab.locator("#timeline")).to_contain_text("Short events are aggregated")
+    events = tab.evaluate("timeline.rows[0].items.reduce((sum, item) => sum + item.events, 0)")
+    assert events == 6 * job.steps
