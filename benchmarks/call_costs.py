@@ -1,4 +1,4 @@
-"""What mpiprof adds to a call, to a real application and to an empty job, and what its agent takes."""
+"""What mpiprof adds to a call, a real application and an empty job, and what its agent takes."""
 
 import contextlib
 import os
@@ -169,7 +169,7 @@ def agent() -> Iterator[Result]:
     yield Result("The idle agent", 100 * used_ns / 1e9 / _IDLE_S, "% of a core", 0.3)
 
     def ready_s() -> float:
-        """The keeper starts the program as soon as the agent is ready. The pause is a launcher's."""
+        """The keeper starts the program once the agent is ready. The pause is a launcher's."""
         launcher = ["sh", "-c", 'sleep 1; date +%s.%N; exec "$@"', "sh"]
         before, after = map(float, usage_of(_profiled(launcher, "date", "+%s.%N")).output.split())
         return after - before

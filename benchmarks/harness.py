@@ -98,9 +98,8 @@ def in_turn(title: str, rounds: int, measures: dict[str, Callable[[], float]]) -
             values[name].append(measure())
     print(f"       {title}, median and range of {rounds}:")
     for name, taken in values.items():
-        print(
-            f"         {name:22}{statistics.median(taken):9.4g}  {min(taken):.4g} to {max(taken):.4g}"
-        )
+        spread = f"{min(taken):.4g} to {max(taken):.4g}"
+        print(f"         {name:22}{statistics.median(taken):9.4g}  {spread}")
     return {name: statistics.median(taken) for name, taken in values.items()}
 
 

@@ -122,7 +122,10 @@ def growth() -> Iterator[Result]:
 
 def parallel_merge() -> Iterator[Result]:
     """The merge alone, which is what the tasks share. The first then analyses the run."""
-    alone = "import sys, pathlib, mpiprof.merger.merging as m; m.merge_directories(m.MergeRequest([pathlib.Path('merged')]))"
+    alone = (
+        "import pathlib, mpiprof.merger.merging as m;"
+        "m.merge_directories(m.MergeRequest([pathlib.Path('merged')]))"
+    )
     commands: dict[str, Command] = {
         "1 task": [sys.executable, "-c", alone],
         "2 tasks": [

@@ -1,4 +1,4 @@
-"""Prints how unevenly the ranks share each kernel's work: python read_report.py DIR. Needs pandas."""
+"""Prints how evenly ranks share each kernel's work: python read_report.py DIR. Needs pandas."""
 
 import sys
 

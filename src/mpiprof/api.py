@@ -101,7 +101,7 @@ class Profile:
         connection.execute(f"CREATE TEMP TABLE {table} ({', '.join(columns)})")
         for values in map(dataclasses.astuple, rows):
             marks = ", ".join("?" * len(values))
-            connection.execute(f"INSERT INTO {table} VALUES ({marks})", values)
+            connection.execute(f"INSERT INTO {table} VALUES ({marks})", list(map(_valid, values)))
 
 
 def open(
@@ -117,6 +117,11 @@ def open(
     ranges = () if nvtx_include is None else (nvtx_include,)
     changes = {"nvtx_include": list(ranges)} if ranges else {}
     return Profile(Path(path), Part(time_ns, ranges, listed), changes)
+
+
+def _valid(value: object) -> object:
+    """A command's arguments need not be UTF-8."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def _sql_type(annotation: object) -> str:

@@ -93,7 +93,7 @@ def test_application_only(script):
 def test_a_child_in_a_container(script, tmp_path):
     inside = f'mount -t tmpfs none /dev/shm && exec "$GPU_STEPS" {HALF_A_SECOND}'
     result = script(f"{shlex.join(require_namespaces())} sh -c {shlex.quote(inside)}")
-    assert_missed(result, "used CUDA", "as in a container", "run mpiprof inside it")
+    assert_missed(result, "used CUDA", "as in a container", "run mpiprof inside the container")
 
 
 # Without the right to trace others, as for any user but root, the child's maps cannot be read.

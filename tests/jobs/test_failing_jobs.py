@@ -131,7 +131,11 @@ def test_after_a_kill_of_everything(gated, next_command, tmp_path):
     assert "interrupted" in mpiprof("report", "report", cwd=tmp_path).stdout
     assert (result.calls("MPI_Barrier"), result.problems, result.leftovers) == ([5, 5], [], [])
     assert "mpiprof was killed" in result.finding("job_interrupted")["message"]
-    assert sorted(path.name for path in result.path.iterdir()) == ["manifest.json", "tables"]
+    assert sorted(path.name for path in result.path.iterdir()) == [
+        "manifest.json",
+        "report.html",
+        "tables",
+    ]
 
 
 def test_pieces_that_come_after_a_merge_are_added(gated, tmp_path):

@@ -54,7 +54,11 @@ def test_a_healthy_run_has_no_warning_and_leaves_only_its_report(melt):
     assert melt.json["run"]["status"] == "complete"
     assert melt.json["run"]["events_dropped"] == 0
     assert melt.leftovers == []
-    assert sorted(path.name for path in melt.path.iterdir()) == ["manifest.json", "tables"]
+    assert sorted(path.name for path in melt.path.iterdir()) == [
+        "manifest.json",
+        "report.html",
+        "tables",
+    ]
 
 
 def test_the_trace_adds_up_to_the_totals(melt):

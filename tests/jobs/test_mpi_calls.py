@@ -59,7 +59,8 @@ def test_neighbours_windows_and_files(build, mpi, tmp_path):
     ) == [(0,)]
     assert result.sql(
         """SELECT DISTINCT count(*) FROM stored.mpi_events
-        WHERE action = 'collective' AND stage IN ('whole', 'started') GROUP BY communicator, number"""
+        WHERE action = 'collective' AND stage IN ('whole', 'started')
+        GROUP BY communicator, number"""
     ) == [(4,)]
 
 

@@ -47,7 +47,10 @@ def test_killed_agents_are_salvaged_by_srun_or_else_by_the_next_run(
         kill_on(cluster, ["n1", "n2"], first := Profile(tmp_path / "report"))
         job.communicate()
     if not in_allocation:
-        assert (first.calls("MPI_Allreduce"), first.problems) == ([10] * 4, ["rank_cut_off"])
+        assert (first.calls("MPI_Allreduce"), first.problems) == (
+            [10] * 4,
+            ["hang", "rank_cut_off"],
+        )
         assert len(cluster.leftovers(first)) == 4
         time.sleep(2)  # Which must not count as time that the ranks lived.
         cluster.in_allocation(MPIPROF, "run", "-o", "next", "true", cwd=tmp_path)

@@ -93,7 +93,8 @@ def test_only_those_who_depend_on_the_late_rank_wait(script):
 def test_a_rank_that_was_itself_waiting_passes_the_blame_on(script):
     """Rank 1 has long stopped waiting when it makes rank 2 wait, and so on."""
     chain = "0 sleep 400; 0 send 1;" + "".join(
-        f"{rank} sleep {500 * (rank - 1)}; {rank} recv {rank - 1}; {rank} sleep 500; {rank} send {(rank + 1) % 4};"
+        f"{rank} sleep {500 * (rank - 1)}; {rank} recv {rank - 1}; "
+        f"{rank} sleep 500; {rank} send {(rank + 1) % 4};"
         for rank in (1, 2, 3)
     )
     result = script(f"{SETTLE} {chain} 0 sleep 1500; 0 recv 3")
@@ -114,7 +115,7 @@ def test_a_rank_that_was_itself_waiting_passes_the_blame_on(script):
     ids=["even", "in turn", "token ring"],
 )
 def test_a_balanced_program_has_no_late_rank(script, step):
-    assert script("all barrier;" + step * 15).warnings == []
+    assert script("all barrier;" + step * 15).warnings == ["no_kernels_launched"]
 
 
 @pytest.mark.parametrize(

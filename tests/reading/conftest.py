@@ -12,7 +12,10 @@ NASTY = "=1+</script><img src=x onerror=alert(1)>[bold]\x1b[31m%{x}"
 def stepping(build, tmp_path_factory):
     """A slow start, and then 10 steps in which rank 2's kernel takes twice as long."""
     exchange = "".join(f"{r} irecv {(r + 3) % 4}; {r} isend {(r + 1) % 4};" for r in range(4))
-    step = f"all push; all axhelm 30; 2 axhelm 30; all sync; {exchange} all waitall; all allreduce; all pop;"
+    step = (
+        f"all push; all axhelm 30; 2 axhelm 30; all sync; {exchange} "
+        "all waitall; all allreduce; all pop;"
+    )
     start = "all gpu; 1 sleep 1500; all nccl 1; all sync; all barrier;"
     return run_script(build, tmp_path_factory.mktemp("stepping"), start + step * 10)
 

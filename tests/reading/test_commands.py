@@ -1,5 +1,6 @@
 """Parts, CSV, query, diff, export and the Python API."""
 
+import contextlib
 import csv
 import io
 import json
@@ -86,7 +87,8 @@ def test_some_ranks(stepping):
 @pytest.mark.parametrize("form", ["text", "html"])
 def test_an_empty_part_says_so(stored, options, form):
     done = mpiprof("report", stored, "--format", form, *options.split(), cwd=stored)
-    assert (done.returncode, "window_empty" in done.stdout) == (0, True), done.stderr
+    code = "no_kernels_matched" if "nvtx" in options else "window_empty"
+    assert (done.returncode, code in done.stdout) == (0, True), done.stderr
 
 
 def test_csv(stored):
@@ -112,7 +114,8 @@ def test_names_stay_text_in_a_spreadsheet_and_on_a_terminal(nasty):
 
 
 def test_query(stored):
-    sql = "SELECT function, sum(calls) AS n, 1.5 AS x FROM mpi, run WHERE function = 'MPI_Init' GROUP BY 1"
+    sql = """SELECT function, sum(calls) AS n, 1.5 AS x FROM mpi, run
+        WHERE function = 'MPI_Init' GROUP BY 1"""
     assert mpiprof("query", stored, sql, cwd=stored).stdout.split() == [
         "function",
         "n",
@@ -246,8 +249,8 @@ def on_a_terminal(*command, **variables):
         said = b""
         with (
             open(ours, "rb", buffering=0) as terminal,
-            pytest.raises(OSError, match="Input/output"),
-        ):  # noqa: PT012
+            contextlib.suppress(OSError),  # A terminal's end of file.
+        ):
             while True:
                 said += terminal.read(4096)
     return said.decode()

@@ -45,7 +45,8 @@ def click_on(tab, track, name):
     """Zoom to the last such item, and click it with the mouse."""
     x, y = tab.evaluate(
         """([track, name]) => {
-            const item = timeline.rows.filter((row) => row.track === track).flatMap((row) => row.items)
+            const item = timeline.rows.filter((row) => row.track === track)
+                .flatMap((row) => row.items)
                 .findLast((item) => data.timeline.texts[item.name] === name);
             timeline.show(2 * item.start - item.end, 2 * item.end - item.start);
             return [timeline.x((item.start + item.end) / 2), item.row.top + 8];

@@ -45,7 +45,8 @@ def wait_for_deadlock(path):
 
 
 def assert_deadlock_was_ended(result, words):
-    assert (result.json["run"]["status"], result.problems) == ("interrupted", ["hang"])
+    problems = set(result.problems) - {"no_kernels_launched"}  # Where counters were asked for.
+    assert (result.json["run"]["status"], problems) == ("interrupted", {"hang"})
     assert DIAGNOSIS in result.finding("hang")["message"]
     assert (result.calls("MPI_Allreduce"), open_calls(result)) == ([10] * 4, DEADLOCK)
     assert words in result.finding("job_interrupted")["message"]

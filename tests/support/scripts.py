@@ -5,7 +5,7 @@ from support.profiling import profile
 
 
 def write_script(folder, steps):
-    """Steps are separated by `;`, and may leave out their last numbers. Rank `all` is every rank."""
+    """Steps end with `;`, and may leave out their last numbers. Rank `all` is every rank."""
     lines = (
         step.replace("all ", "-1 ", step.strip().startswith("all ")) for step in steps.split(";")
     )

@@ -39,7 +39,7 @@ def job(ranks, kernel_name="kernel"):
     for rank in range(ranks):
         yield rank_row(rank)
         for index in range(8):
-            times = {"calls": 10**6, "bytes_sent": 10**12, "total_ns": rank * 10**6}
+            times = {"site": index, "calls": 10**6, "bytes_sent": 10**12, "total_ns": rank * 10**6}
             yield "mpi_totals", {"rank": rank, "function": f"MPI_Function{index}"} | times
     for index in range(8):
         kernel = name_kernel(f"{kernel_name}{index}")

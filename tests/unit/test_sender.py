@@ -66,7 +66,9 @@ def test_with_nowhere_to_go_the_oldest_chunks_give_way(tmp_path):
 
 @contextlib.contextmanager
 def over_tcp(folder):
-    with aggregating("run", folder / "journal.chunks", over_tcp=True, announces=False) as started:
+    with aggregating(
+        "run", folder / "journal.chunks", over_tcp=True, announces=False, hang_timeout_ns=0
+    ) as started:
         if not started.addresses:
             pytest.skip("needs a network interface")
         port = started.addresses.split()[0].rpartition(":")[2]

@@ -30,8 +30,8 @@ class Claim(NamedTuple):
         clock, wall = (
             (identity.clock, identity.wall_clock_offset_ns) if identity else (source, None)
         )
-        times = (state.start_ns, state.end_ns, state.readings)
-        return cls(source, *state.rank_and_size, clock, wall, *times)
+        rank, size = state.rank_and_size
+        return cls(source, rank, size, clock, wall, state.start_ns, state.end_ns, state.readings)
 
 
 @dataclass
@@ -89,7 +89,7 @@ def _hosts(claims: list[Claim], manifest: Manifest) -> list[Host]:
     starts = (claim.start_ns + at for claim in claims if (at := claim.wall_clock_offset_ns))
     origin_ns = manifest.started_unix_ns or min(starts, default=0)
 
-    hosts = []
+    hosts: list[Host] = []
     for name, sharing in by_clock.items():
         wall = sharing[0].wall_clock_offset_ns
         by_wall = Clock(wall - origin_ns if wall else -sharing[0].start_ns, error_ns=None)

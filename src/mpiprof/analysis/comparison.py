@@ -7,8 +7,8 @@ from mpiprof.analysis.summary import Analysis, Run
 _ITEMS = {
     "kernels": "SELECT mangled AS key, label AS name, launches AS count, total_ns FROM kernels",
     "mpi": "SELECT function AS key, function AS name, calls AS count, total_ns FROM mpi",
-    "waits": """SELECT function || ', ' || pattern AS key, key AS name, NULL::BIGINT AS count, total_ns
-        FROM waits""",
+    "waits": """SELECT function || ', ' || pattern AS key, key AS name, NULL::BIGINT AS count,
+        total_ns FROM waits""",
 }
 _MEANS = """
 SELECT key, any_value(name) AS name, sum(count) AS count, sum(total_ns) / ranks AS mean_ns

@@ -16,8 +16,10 @@ INSERT INTO arrows
 SELECT nextval('arrow_ids'), sends.rank, 'MPI', sends.thread, sends.start_ns, receives.rank, 'MPI',
     receives.thread, receives.start_ns
 FROM sends JOIN receives ON sends.communicator = receives.communicator AND sends.tag = receives.tag
-    AND sends.rank = receives.peer AND sends.peer = receives.rank AND sends.number = receives.ordinal
-WHERE sends.begins AND receives.ends AND sends.rank IN (FROM chosen) AND receives.rank IN (FROM chosen)
+    AND sends.rank = receives.peer AND sends.peer = receives.rank
+    AND sends.number = receives.ordinal
+WHERE sends.begins AND receives.ends AND sends.rank IN (FROM chosen)
+    AND receives.rank IN (FROM chosen)
     AND sends.start_ns BETWEEN {from_ns} AND {to_ns} AND receives.start_ns <= {to_ns}
 """
 _LAUNCHES = """

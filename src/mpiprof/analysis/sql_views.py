@@ -6,8 +6,8 @@ from mpiprof.analysis.scripts import run_script
 from mpiprof.analysis.selection.launches import define_selection
 from mpiprof.analysis.selection.parsed import Selection
 from mpiprof.analysis.waits import find_waits, match_operations
-from mpiprof.store.report import Report
 from mpiprof.counters.sets import SETS
+from mpiprof.store.report import Report
 from mpiprof.store.sql_text import quoted
 
 
@@ -22,6 +22,9 @@ def define_views(report: Report, selection: Selection, part: Part) -> None:
         report.connection.execute(f"SET VARIABLE {name} = {value}")
     split_optix_launches(report)
     run_script(report, "selection/ranges.sql")
+    if selection.filters.given:  # A filter's fix may lie outside the part.
+        for table in ("kernel_totals", "nvtx_totals"):
+            report.connection.execute(f"CREATE TEMP TABLE whole_{table} AS FROM stored.{table}")
     match_operations(report)
     restrict_in_time(report, part)
     find_waits(report)

@@ -23,9 +23,11 @@ SELECT count(*) AS ranks_expected, count(DISTINCT host) AS hosts,
     (SELECT coalesce(sum(events_dropped), 0) FROM stored.processes) AS events_dropped,
     (SELECT coalesce(sum(total_ns) FILTER (is_measured), 0) / nullif(sum(total_ns), 0)
      FROM stored.kernel_totals LEFT JOIN (
-         SELECT rank, kernel, true AS is_measured FROM best_samples WHERE coalesce(fault, gap) IS NULL
+         SELECT rank, kernel, true AS is_measured FROM best_samples
+         WHERE coalesce(fault, gap) IS NULL
      ) USING (rank, kernel) WHERE getvariable('reads_counters')) AS counters_coverage,
-    (SELECT share FROM wait_coverage) AS waits_coverage, (SELECT overhead_ns FROM overhead) AS overhead_ns
+    (SELECT share FROM wait_coverage) AS waits_coverage,
+    (SELECT overhead_ns FROM overhead) AS overhead_ns
 FROM stored.ranks
 """
 
@@ -41,7 +43,8 @@ FROM ({rows}), reported WHERE total_ns IS NOT NULL
 GROUP BY key, ranks ORDER BY mean_ns DESC, key LIMIT {top}
 """
 _TIME = """
-SELECT rank, unnest(['wall', 'mpi', 'wait', 'gpu', 'other']) AS key, key AS name, NULL::BIGINT AS count,
+SELECT rank, unnest(['wall', 'mpi', 'wait', 'gpu', 'other']) AS key, key AS name,
+    NULL::BIGINT AS count,
     NULL::BIGINT AS bytes, unnest([wall_ns, mpi_ns, wait_ns, gpu_ns, other_ns]) AS total_ns
 FROM ranks
 """

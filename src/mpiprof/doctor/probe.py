@@ -10,11 +10,13 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from mpiprof.launcher import mpi_for_python
 from mpiprof.rank_agent.gpu_binding import CannotBindError, visible_gpus
 
+_LEAST_LIFE_S = 2  # On a busy host, the aggregator may start after a shorter job has ended.
 MARK = "mpiprof-probe "
 NO_MPI_LIBRARY = "no library"
 
@@ -55,6 +57,7 @@ def _may_read_counters() -> bool | None:
 
 
 def main() -> None:
+    began = time.monotonic()
     try:
         gpus, gpu_error = len(visible_gpus()), None
     except CannotBindError as error:
@@ -71,6 +74,7 @@ def main() -> None:
         "mpi_error": _try_mpi(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else None,
     }
     os.write(sys.stdout.fileno(), f"{MARK}{json.dumps(facts)}\n".encode())
+    time.sleep(max(0, _LEAST_LIFE_S - (time.monotonic() - began)))
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def make_plan(
         )
     require_launcher(command[0])
     line = launch_line.parse(command, options_start)
-    steps = []
+    steps: list[Step] = []
     for part in line.parts:
         program = None
         if part.command:

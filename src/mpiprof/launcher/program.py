@@ -41,6 +41,10 @@ class Program:
             for name, path in self.libraries.items():
                 if pattern.fullmatch(name):
                     return family, path
+        for name, path in self.libraries.items():
+            if name.startswith("libmpi_abi.so"):  # The standard ABI, which either family may give.
+                is_open_mpi = any(other.startswith("libopen-pal") for other in self.libraries)
+                return MpiFamily.OPEN_MPI if is_open_mpi else MpiFamily.MPICH, path
         return None
 
     @property

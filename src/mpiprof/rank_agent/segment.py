@@ -78,7 +78,7 @@ class Segment:
         return CountersCell.from_buffer_copy(self._memory, offset)
 
     def finished(self) -> int:
-        """A number that changes whenever a call, a range or GPU work ends. As of the last update."""
+        """A number that changes when a call, a range or GPU work ends. As of the last update."""
         return sum(cell.finished for cell in self._last_seen(ThreadCell))
 
     def waits_for_gpu(self) -> bool:

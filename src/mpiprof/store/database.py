@@ -9,7 +9,6 @@ import duckdb
 
 from mpiprof.store.sql_text import quoted
 
-
 _MEMORY_LIMIT = "600MB"  # Beyond it, DuckDB works in `scratch`.
 _MOST_THREADS = 4  # Each needs its share of that, and a login node may have hundreds of cores.
 
@@ -24,6 +23,8 @@ def connect(scratch: Path, *, is_small: bool = False) -> duckdb.DuckDBPyConnecti
     }
     connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
+    # A share of nothing is null. As NaN it would exceed every threshold.
+    connection.execute("SET ieee_floating_point_ops = false; SET error_on_division_by_zero = false")
     return connection
 
 

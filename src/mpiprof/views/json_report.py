@@ -4,8 +4,8 @@ import dataclasses
 import json
 from typing import IO
 
-from mpiprof.analysis.table_names import JSON_TABLES
 from mpiprof.analysis.summary import Analysis
+from mpiprof.analysis.table_names import JSON_TABLES
 from mpiprof.store.manifest import FORMAT_VERSION
 
 

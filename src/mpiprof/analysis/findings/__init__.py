@@ -42,5 +42,8 @@ def find_all(report: Report, outcome: Outcome, selection: Selection, part: Part)
         *launches.find(report),
     ]
     if part.is_in_time:  # What a part lacks, the run may well have had.
-        found = [finding for finding in found if finding.code != "no_kernels_launched"]
+        needless = {"no_kernels_launched"}
+        if any(finding.code == "no_kernels_matched" for finding in found):
+            needless.add("window_empty")
+        found = [finding for finding in found if finding.code not in needless]
     return sorted(found, key=lambda finding: get_args(Severity).index(finding.severity))

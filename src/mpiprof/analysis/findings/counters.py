@@ -21,9 +21,11 @@ WITH launched AS (
     FROM counter_gaps JOIN launched USING (rank, kernel) JOIN selection USING (rank, kernel)
     WHERE counters_note IS NOT NULL AND denial IS NULL
         -- A rank that never got its turn did not find out that it would have been denied too.
-        AND NOT (obstacle IS NOT DISTINCT FROM 'no_turn' AND (SELECT count(denial) FROM counter_gaps) > 0)
+        AND NOT (obstacle IS NOT DISTINCT FROM 'no_turn'
+            AND (SELECT count(denial) FROM counter_gaps) > 0)
 )
-SELECT any_value(label) AS label, list(rank) AS ranks, bool_or(is_due AND NOT by_design) AS is_fault,
+SELECT any_value(label) AS label, list(rank) AS ranks,
+    bool_or(is_due AND NOT by_design) AS is_fault,
     arg_max(counters_note, (is_due AND NOT by_design, total_ns)) AS note
 FROM gaps JOIN stored.kernel_names USING (kernel)
 WHERE is_due OR (by_design AND NOT $1 AND obstacle IS DISTINCT FROM 'not_selected')

@@ -18,13 +18,19 @@ _NO_SECOND_JOB = "`mpiprof report` takes the same filters, so the job need not r
 
 _HOTTEST = """
 SELECT name, label, demangled, mangled, count(*) OVER (PARTITION BY name) AS namesakes
-FROM stored.kernel_totals JOIN stored.kernel_names USING (kernel)
+FROM whole_kernel_totals JOIN stored.kernel_names USING (kernel)
 GROUP BY name, label, demangled, mangled ORDER BY sum(total_ns) DESC, mangled
 """
 
 
 def find(report: Report, selection: Selection) -> Iterator[Finding]:
-    if not selection.filters.given or not report.values("FROM selection LIMIT 1"):
+    if not selection.filters.given:
+        return
+    if not report.values("FROM selection LIMIT 1"):
+        # As a part, the NVTX ranges may have left no kernel of those that the run had.
+        ranks = report.values("SELECT DISTINCT rank FROM whole_kernel_totals ORDER BY rank")
+        if ranks and selection.include:
+            yield _no_match(report, selection, ranks)
         return
     # Null where the trace is too partial to say.
     matched: dict[int, int | None] = {
@@ -122,10 +128,10 @@ def _explain_name(
 def _explain_ranges(report: Report, selection: Selection) -> tuple[str, str | None]:
     wanted = [step.name for paths in selection.include for path in paths for step in path.steps]
     known = report.rows(
-        "SELECT name FROM stored.nvtx_totals GROUP BY name ORDER BY sum(total_ns) DESC, name"
+        "SELECT name FROM whole_nvtx_totals GROUP BY name ORDER BY sum(total_ns) DESC, name"
     )
     for name in wanted:
-        if report.values(f"SELECT 1 FROM stored.nvtx_totals WHERE {name.sql('name')} LIMIT 1"):
+        if report.values(f"SELECT 1 FROM whole_nvtx_totals WHERE {name.sql('name')} LIMIT 1"):
             continue
         if not known:
             return "The program opened no NVTX range.", None

@@ -31,7 +31,8 @@ WITH spans AS (
         sum(length_ns) AS busy_ns
     FROM busy_stretches('work_by_gpu') GROUP BY owner
 ), users AS (
-    SELECT uuid, min(rank) AS rank, list(DISTINCT rank) AS ranks, coalesce(sum(counters_ns), 0) AS ours_ns
+    SELECT uuid, min(rank) AS rank, list(DISTINCT rank) AS ranks,
+        coalesce(sum(counters_ns), 0) AS ours_ns
     FROM used_devices JOIN stored.processes USING (rank, process) GROUP BY uuid
     HAVING NOT bool_or(rank IN (FROM partly_traced))
 )
@@ -47,7 +48,9 @@ WITH doing AS (
 ), edges AS (
     SELECT function, unnest([start_ns, start_ns + duration_ns]) AS edge_ns, unnest([-1, 1]) AS sign,
     FROM doing
-), clipped AS (SELECT *, least(greatest(edge_ns, $2), $3) AS at_ns FROM edges WHERE edge_ns IS NOT NULL)
+), clipped AS (
+    SELECT *, least(greatest(edge_ns, $2), $3) AS at_ns FROM edges WHERE edge_ns IS NOT NULL
+)
 SELECT function,
     sum(sign * (at_ns - coalesce(busy_before_ns + least(at_ns - from_ns, length_ns), 0))) AS idle_ns
 FROM clipped ASOF LEFT JOIN (FROM gpu_busy WHERE rank = $1) ON at_ns >= from_ns
@@ -139,7 +142,8 @@ def _syncs(report: Report) -> Iterator[Finding]:
             "info",
             sorted(row["rank"] for row in rows),
             f"On rank {row['rank']} the GPU ran dry in {row['calls']:,} calls such as "
-            f"{row['function']}: {span(row['total_ns'])} ({row['share']:.0%} of the run) is at stake.",
+            f"{row['function']}: {span(row['total_ns'])} ({row['share']:.0%} of the run) "
+            "is at stake.",
             "Queue the next work before waiting, or order streams with events.",
         )
 

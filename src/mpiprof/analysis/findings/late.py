@@ -22,7 +22,8 @@ WITH by_place AS (
     FROM blame JOIN site_names USING (rank, site) WHERE caused_by = $1 GROUP BY ALL
 ), by_rank AS (SELECT sum(total_ns) AS total_ns FROM blame WHERE caused_by = $1 GROUP BY rank)
 SELECT function, place, total_ns / sum(total_ns) OVER () AS share,
-    (SELECT count(*) FROM by_rank WHERE total_ns >= 0.01 * (SELECT max(total_ns) FROM by_rank)) AS ranks
+    (SELECT count(*) FROM by_rank WHERE total_ns >= 0.01 * (SELECT max(total_ns) FROM by_rank))
+        AS ranks
 FROM by_place ORDER BY total_ns DESC, function LIMIT 1
 """
 # Each activity's time within the late rank's delays: that up to its end less that up to its start.
@@ -31,7 +32,8 @@ WITH windows AS (
     SELECT from_ns, length_ns, sum(length_ns) OVER (ORDER BY from_ns) - length_ns AS before_ns
     FROM busy_stretches('own_delays')
 ), edges AS (
-    SELECT rank, kind, name, unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-1, 1]) AS sign
+    SELECT rank, kind, name, unnest([start_ns, start_ns + duration_ns]) AS at_ns,
+        unnest([-1, 1]) AS sign
     FROM activities_of('compared')
 ), inside AS (
     SELECT rank, kind, name, sum(sign * (before_ns + least(at_ns - from_ns, length_ns))) AS total_ns

@@ -42,8 +42,8 @@ def _part(report: Report, part: Part) -> Iterator[Finding]:
             "part_incomplete",
             "warning",
             ranks,
-            f"A part is counted from the trace, and that of {name_ranks(ranks)} is limited or lacks "
-            "events, so its counts and times may be too low.",
+            f"A part is counted from the trace, and that of {name_ranks(ranks)} is limited or "
+            "lacks events, so its counts and times may be too low.",
             "Choose a part that was traced in full, or report on the whole run.",
         )
 

@@ -140,7 +140,8 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
 def _other_worlds(report: Report) -> Iterator[Finding]:
     for row in report.rows(
         """SELECT list_sort(list(DISTINCT rank)) AS ranks, min(function) AS function
-        FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Comm_(spawn|accept|connect)|Session).*'
+        FROM stored.mpi_totals
+        WHERE function SIMILAR TO 'MPI_(Comm_(spawn|accept|connect)|Session).*'
         HAVING count(*) > 0"""
     ):
         unseen = (

@@ -55,7 +55,8 @@ SELECT *, row_number() OVER (ORDER BY job_ns DESC, mangled) - 1 AS id FROM (
 """
 _KERNEL_ROWS = {
     "kernels": """
-SELECT id, label[:300] AS label, demangled[:{longest}] AS demangled, length(demangled) > {longest} AS cut,
+SELECT id, label[:300] AS label, demangled[:{longest}] AS demangled,
+    length(demangled) > {longest} AS cut,
     launches, job_ns, min_ns, max_ns, max_rank, ranks, rank, grid, block, registers, sm_percent,
     memory_percent, dram_percent, occupancy_percent, intensity, roof_percent, bound, advice,
     counters_shared, counters_note
@@ -100,10 +101,12 @@ FROM stored.peer_totals GROUP BY ALL""",
     "waits": """
 SELECT caused_by, function, pattern, count(*) AS ranks, arg_max(rank, total_ns) AS longest,
     sum(total_ns) AS total_ns
-FROM waits GROUP BY caused_by, function, pattern ORDER BY sum(total_ns) DESC, caused_by LIMIT {most}""",
+FROM waits GROUP BY caused_by, function, pattern ORDER BY sum(total_ns) DESC, caused_by
+LIMIT {most}""",
     "hosts": """
 SELECT host, count(*) AS ranks, min(rank) AS first_rank, max(clock_error_ns) AS clock_error_ns,
-    array_to_string(list_distinct(flatten(list(list_transform(gpus, lambda gpu: gpu.name)))), ', ') AS gpus,
+    array_to_string(list_distinct(flatten(list(list_transform(gpus, lambda gpu: gpu.name)))), ', ')
+        AS gpus,
     count(*) FILTER (exit_code IS DISTINCT FROM 0) AS unfinished
 FROM ranks GROUP BY host ORDER BY first_rank LIMIT {most}""",
 }

@@ -16,7 +16,8 @@ _RANKS = f"""
 SELECT rank FROM (
     SELECT rank, sum(events) AS events,
         row_number() OVER (ORDER BY any_value(caused_wait_ns) DESC NULLS LAST, rank) AS by_blame,
-        (row_number() OVER (ORDER BY rank) - 1) % ceil(count(*) OVER () / {_MOST_RANKS - 2}) AS by_place
+        (row_number() OVER (ORDER BY rank) - 1) % ceil(count(*) OVER () / {_MOST_RANKS - 2})
+            AS by_place
     FROM ranks JOIN stored.processes USING (rank) WHERE events > 0 GROUP BY rank
 )
 WINDOW by_turn AS (ORDER BY by_blame > 2, by_place, rank)
@@ -30,7 +31,8 @@ SELECT *, count(*) OVER () AS all_rows FROM (
     SELECT rank, process, track, thread, depth, count(*) AS events, min(start_ns) AS first_ns,
         max(start_ns + duration_ns) - first_ns AS span_ns
     FROM page_events GROUP BY rank, process, track, thread, depth
-) ORDER BY row_number() OVER (PARTITION BY rank, track ORDER BY events DESC), rank LIMIT {_MOST_ROWS}
+) ORDER BY row_number() OVER (PARTITION BY rank, track ORDER BY events DESC), rank
+LIMIT {_MOST_ROWS}
 """
 # At most one entry for each step of a row's time and each long event: twice its steps in all.
 _EVENTS = """
@@ -43,9 +45,9 @@ WITH placed AS (
     ) AS rows ON (events.rank, events.process, events.track, events.thread, events.depth)
         IS NOT DISTINCT FROM (rows.rank, rows.process, rows.track, rows.thread, rows.depth)
 )
-SELECT id, min(start_ns), max(start_ns + duration_ns) - min(start_ns), arg_max(name, duration_ns)[:200], any_value(detail)[:100],
-   
-    any_value(link), count(*), sum(duration_ns)
+SELECT id, min(start_ns), max(start_ns + duration_ns) - min(start_ns),
+    arg_max(name, duration_ns)[:200], any_value(detail)[:100], any_value(link), count(*),
+    sum(duration_ns)
 FROM placed GROUP BY id, step, if(step IS NULL, start_ns, NULL)
 QUALIFY row_number() OVER (PARTITION BY id ORDER BY sum(duration_ns) DESC) <= 2 * {steps} + 2
 ORDER BY id, min(start_ns)

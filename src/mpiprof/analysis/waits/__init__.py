@@ -23,11 +23,12 @@ def match_operations(report: Report) -> None:
 def find_waits(report: Report) -> None:
     run_script(report, "waits/waiting.sql")
     (size,) = report.rows(
-        """SELECT count(*) AS waits, (SELECT max(end_ns) - min(start_ns) FROM stored.ranks) AS span_ns,
-            (SELECT coalesce(sum(total_ns), 0) FROM stored.mpi_totals) AS total_ns FROM dependencies"""
+        """SELECT (SELECT count(*) FROM dependencies) AS waits,
+            (SELECT max(end_ns) - min(start_ns) FROM stored.ranks) AS span_ns,
+            (SELECT coalesce(sum(total_ns), 0) FROM stored.mpi_totals) AS total_ns"""
     )
     if size["waits"]:
-        # Of a very long run, chains are followed in evenly spaced slices, and for the longest waits.
+        # Of a very long run, chains are followed for the longest waits and in evenly spaced slices.
         stride = -(-size["waits"] // MOST_TRACED_WAITS)
         for first, last in batches(report):
             run_script(
