@@ -11,10 +11,15 @@ from mpiprof.store.sql_text import quoted
 
 _MEMORY_LIMIT = "600MB"  # Beyond it, DuckDB works in `scratch`.
 _MOST_THREADS = 4  # Each needs its share of that, and a login node may have hundreds of cores.
+_FOR_MUCH_DATA = (
+    "statistics_propagation,compressed_materialization,common_subplan,column_lifetime,"
+    "join_filter_pushdown,late_materialization,common_subexpressions,row_group_pruner,"
+    "reorder_filter,duplicate_groups,partial_aggregate_pushdown,type_pushdown,scalar_fn_pushdown"
+)
 
 
 def connect(scratch: Path, *, is_small: bool = False) -> duckdb.DuckDBPyConnection:
-    """Threads cost more than they give where there is little data."""
+    """Where there is little data, threads and clever plans cost more than they give."""
     config: dict[str, Any] = {
         "temp_directory": str(scratch),
         "autoinstall_known_extensions": False,
@@ -25,6 +30,8 @@ def connect(scratch: Path, *, is_small: bool = False) -> duckdb.DuckDBPyConnecti
     connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
     # A share of nothing is null. As NaN it would exceed every threshold.
     connection.execute("SET ieee_floating_point_ops = false; SET error_on_division_by_zero = false")
+    if is_small:
+        connection.execute(f"SET disabled_optimizers = '{_FOR_MUCH_DATA}'")
     return connection
 
 
