@@ -34,6 +34,7 @@ def folder(tmp_path):
         (("./notes.txt",), "not executable"),
         (("./site",), "is a directory"),
         (("-np", 2, "mpiexec", *LEAVES_A_MARK), "leave out -np"),
+        (("-np", 2, "--launcher", "srun -n3", *LEAVES_A_MARK), "number of ranks already"),
         (("--report-signal", "KILL", *LEAVES_A_MARK), "give one of URG"),
         (("--launcher", "no-such-launcher -x", *LEAVES_A_MARK), "no-such-launcher was not found"),
         (("--launcher", "'unclosed", *LEAVES_A_MARK), "check its quotes"),

@@ -108,6 +108,17 @@ def test_a_dead_or_stuck_aggregator_costs_nothing(gated, number, tmp_path):
     let_finish(gated, tmp_path)
 
 
+def test_agents_find_an_aggregator_that_starts_after_them(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "while 'mpiprof.aggregator' in sys.orig_argv and not os.path.exists('begun'):\n"
+        "    time.sleep(0.01)\n"
+    )
+    script = "touch begun; until test -s report/incoming/journal.chunks; do sleep .1; done; sleep 2"
+    result = profile("sh", "-c", script, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert result.sql("SELECT spooled FROM stored.ranks") == [(False,)]
+
+
 @pytest.mark.parametrize(("number", "to_group"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
 def test_an_interrupted_job(gated, number, to_group, tmp_path):
     os.kill(-gated.pid if to_group else gated.pid, number)

@@ -118,7 +118,9 @@ def test_the_keys_reach_no_command_line_program_or_report(cluster, tmp_path):
         with open(f"/proc/{srun}/environ") as variables:
             key = variables.read().partition("OMPI_MPIPROF_KEYS=")[2][:64]
         assert (len(key), processes_with(key)) == (64, [])
-        journal = (tmp_path / "report" / "incoming" / "journal.chunks").read_bytes()
+        path = tmp_path / "report" / "incoming" / "journal.chunks"
+        eventually(lambda: path.exists() and path.stat().st_size > 1000)
+        journal = path.read_bytes()
         (tmp_path / "go").touch()
         job.communicate()
     result = Profile(tmp_path / "report")

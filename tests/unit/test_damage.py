@@ -11,6 +11,7 @@ from support.fixtures import CURRENT, assert_is_the_fixture, copy_of
 from support.profiling import Profile, assert_refused, mpiprof
 
 from mpiprof.aggregator.finishing import finish
+from mpiprof.aggregator.chunk_index import ChunkIndex
 from mpiprof.protocol import chunk_file
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
@@ -55,6 +56,12 @@ def test_any_order_and_repetition_gives_the_same_report(repeated, data):
         assert_is_the_fixture(Profile(report))
 
 
+def totals_of(report, *, but):
+    """Waits are left out: they come from the events, which may have been lost."""
+    rows = (row for row in report["mpi"] if row["rank"] not in but)
+    return [row | {"wait_ns": None, "transfer_ns": None} for row in rows]
+
+
 @FEW
 @given(strategies.sets(strategies.sampled_from(CHUNKS), max_size=4), strategies.integers(0, 4000))
 def test_lost_and_torn_chunks_change_nothing_or_are_counted(lost, torn_bytes):
@@ -68,12 +75,23 @@ def test_lost_and_torn_chunks_change_nothing_or_are_counted(lost, torn_bytes):
         whole = json.loads((CURRENT / "expected.json").read_text())
         inexact = {"rank_cut_off", "rank_missing"} & set(result.problems)
         unsure = {rank for code in inexact for rank in result.finding(code)["ranks"]}
-        assert [row for row in result.json["mpi"] if row["rank"] not in unsure] == [
-            row for row in whole["mpi"] if row["rank"] not in unsure
-        ]
+        assert totals_of(result.json, but=unsure) == totals_of(whole, but=unsure)
         if not unsure:
             run = result.json["run"]
             assert run["events"] + run["events_dropped"] == whole["run"]["events"]
+
+
+@pytest.mark.parametrize("step", ["__init__", "chunks_of"])
+def test_a_job_that_ends_while_it_is_being_read(unmerged, step, monkeypatch):
+    ordinary = getattr(ChunkIndex, step)
+
+    def after_another_process_has_merged(*arguments):
+        assert mpiprof("report", unmerged, cwd=unmerged).returncode == 0
+        assert not (unmerged / "incoming").exists()
+        return ordinary(*arguments)
+
+    monkeypatch.setattr(ChunkIndex, step, after_another_process_has_merged)
+    assert_is_the_fixture(Profile(unmerged))
 
 
 def test_a_torn_journal_is_named_and_kept_and_the_rest_is_read(unmerged):

@@ -3,7 +3,7 @@
 import dataclasses
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mpiprof.aggregator.chunk_index import run_of
@@ -66,17 +66,31 @@ def open_report(path: Path, manifest: Manifest | None = None) -> Iterator[Report
     running = manifest is None and run_lock.is_held(directory.incoming)
     manifest, notes = (manifest, []) if manifest else _manifest_or_stand_in(directory)
     running &= manifest.launcher_status is None
-    if not running and not needs_merge(directory, manifest):
-        with open_tables(manifest, directory.tables, notes + manifest.damage) as report:
-            yield report
-        return
     with tempfile.TemporaryDirectory(prefix="mpiprof-") as scratch:
-        damage = merge(directory, manifest, Path(scratch)).damage
-        unsealed = dataclasses.replace(manifest, checksums={})
-        with open_tables(
-            unsealed, Path(scratch), notes + ([] if running else damage), running=running
-        ) as report:
-            yield report
+        if running or needs_merge(directory, manifest):
+            try:
+                damage = merge(directory, manifest, Path(scratch)).damage
+                is_overtaken = _was_sealed_since(directory, manifest)
+            except FileNotFoundError:
+                if not (is_overtaken := _was_sealed_since(directory, manifest)):
+                    raise
+            if not is_overtaken:
+                unsealed = dataclasses.replace(manifest, checksums={})
+                notes += [] if running else damage
+                with open_tables(unsealed, Path(scratch), notes, running=running) as report:
+                    yield report
+                return
+            manifest = Manifest.read(directory.manifest)
+    with open_tables(manifest, directory.tables, notes + manifest.damage) as report:
+        yield report
+
+
+def _was_sealed_since(directory: ReportDirectory, before: Manifest) -> bool:
+    """A job that ends while it is being read has its pieces merged, and then deleted."""
+    with suppress(UnreadableManifestError):
+        now = Manifest.read(directory.manifest)
+        return now.merged and now.checksums != before.checksums
+    return False
 
 
 def _manifest_or_stand_in(directory: ReportDirectory) -> tuple[Manifest, list[str]]:

@@ -92,6 +92,10 @@ def _around_program(
     command: list[str], ranks: int | None, given: str | None, installation: Installation
 ) -> Plan:
     ahead = given_command(given, ranks) if given is not None else []
+    if given and ranks:
+        dialect, options = _options(given_command(given, None))
+        if any(name in dialect.rank_counts for name, _ in options):
+            raise UsageError("--launcher gives the number of ranks already: leave out -np.")
     program = _program(command, ahead or _usual_launcher(ranks), installation)
     launcher = ahead or launcher_command(None, ranks, program)
     return Plan(

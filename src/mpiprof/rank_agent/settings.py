@@ -32,7 +32,8 @@ class AgentSettings(NamedTuple):
         return cls(**{name: kind(given[name]) for name, kind in kinds if name in given})
 
     def is_on_aggregators_host(self) -> bool:
-        return self.host == os.uname().nodename and os.path.exists(self.socket)
+        """By the socket's directory, since the aggregator may still be starting."""
+        return self.host == os.uname().nodename and os.path.isdir(os.path.dirname(self.socket))
 
     def most_events(self, traced_ranks: int) -> int | None:
         """Give one rank's equal share of --max-size."""
