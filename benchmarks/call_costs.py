@@ -116,7 +116,7 @@ def lammps() -> Iterator[Result]:
     program = [tool("lmp", "lammps"), "-in", "melt.in", "-log", "none"]
 
     def set_steps(steps: int) -> None:
-        text = (WORKLOADS / "lammps_melt.in").read_text()
+        text = re.sub(r"(?m)^processors.*", "", (WORKLOADS / "lammps_melt.in").read_text())
         Path("melt.in").write_text(re.sub(r"(?m)^run\s+\d+", f"run {steps}", text))
 
     bare = partial(printed, [*launcher, *program], "Loop time of")

@@ -81,7 +81,7 @@ def usage_of(command: Command, **variables: object) -> Usage:
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = status
     if status:
-        sys.exit(f"{command} failed:\n{Path('errors').read_text()}")
+        sys.exit(f"{command} failed:\n{output}{Path('errors').read_text()}")
     cpu_s = used.ru_utime + used.ru_stime
     return Usage(time.monotonic() - began, cpu_s, used.ru_maxrss * 1024 / 1e6, output)
 

@@ -30,14 +30,26 @@ MPIPROF_RARE SiteCell describe_site(Segment& segment, const char* function,
   return site;
 }
 
+MPIPROF_RARE void learn_world(Recorder& recorder) {
+  ProcessCell& process = recorder.segment().process();
+  if (process.world_size || !has_world()) return;
+  if (was_spawned()) return pass_on_from_now();
+  const Communicator* world = Communicator::describe(recorder, library.comm_world.value);
+  if (!world) return;
+  process.world_rank = world->shape().place;
+  process.world_size = world->shape().size;
+  publish(tables.shared_by_threads, threads_may_overlap());
+}
+
 }  // namespace
 
-Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address)
+Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address,
+           const void* frame)
     : binding_(binding) {
-  if (uintptr_t(this) < outer_call || !is_recognised()) return;
+  if (uintptr_t(frame) < outer_call || !is_recognised()) return;
   recorder_ = Recorder::get();
   if (!recorder_) return;
-  outer_call = uintptr_t(this);
+  outer_call = uintptr_t(frame);
   site_ = &recorder_->total(uintptr_t(return_address), function, [&] {
     return describe_site(recorder_->segment(), name, return_address);
   });
@@ -158,24 +170,13 @@ bool Call::end(int result) {
   }
   if (is_on_object_) return true;
   if (!communicator_) {
-    learn_world();  // MPI may have been started through a binding that we do not wrap.
+    learn_world(*recorder_);  // MPI may have been started through a binding that we do not wrap.
     communicator_ = Communicator::describe(*recorder_, communicator_handle_);
     if (!communicator_) recorder_->segment().count_lost_total();
   }
   return communicator_;
 }
 
-void Call::initialised() { learn_world(); }
-
-MPIPROF_RARE void Call::learn_world() {
-  ProcessCell& process = recorder_->segment().process();
-  if (process.world_size || !has_world()) return;
-  if (was_spawned()) return pass_on_from_now();
-  const Communicator* world = Communicator::describe(*recorder_, library.comm_world.value);
-  if (!world) return;
-  process.world_rank = world->shape().place;
-  process.world_size = world->shape().size;
-  publish(tables.shared_by_threads, threads_may_overlap());
-}
+void Call::initialised() { learn_world(*recorder_); }
 
 }  // namespace mpiprof::mpi

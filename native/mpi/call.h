@@ -34,7 +34,8 @@ class Scratch {
 
 class Call {
  public:
-  Call(Binding binding, uint32_t function, const char* name, const void* return_address);
+  Call(Binding binding, uint32_t function, const char* name, const void* return_address,
+       const void* frame);
   ~Call();
   Call(const Call&) = delete;
 
@@ -101,7 +102,6 @@ class Call {
   void lock_tables();
   void unlock_tables();
   void show_as_open();
-  void learn_world();
 
   Communicator* find_communicator();
   void gather(Reach reach, int root, uint64_t bytes, bool reads = false);

@@ -161,7 +161,7 @@ def recording(
     after = [*statements("after"), *more_after]
     return [
         *statements("first"),
-        f'Call call(binding, {index}, "MPI_{function.name}", caller);',
+        f'Call call(binding, {index}, "MPI_{function.name}", caller, __builtin_frame_address(0));',
         f"if (!call.recorded()) return {forward};",
         *statements("before"),
         "call.begin();",

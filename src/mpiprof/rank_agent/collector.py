@@ -77,9 +77,7 @@ class Collector:
         batches: list[EventBatch] = []
         with contextlib.suppress(OSError):
             os.utime(os.path.join(self._directory, _IDENTITY_FILE), ns=(0, time.monotonic_ns()))
-        # After a failure, what still runs may be the job itself, about to be killed.
-        keeper = rank_directory.keeper_status(self._directory)
-        application_ended = last and bool(keeper.end_ns) and not keeper.wait_status
+        application_ended = last and self._has_ended_well()
         for segment in list(self.segments.values()):
             running = segment.has_writer()
             ended = last or not running
@@ -122,6 +120,11 @@ class Collector:
         for segment in self.segments.values():
             segment.forget_what_was_sent()
         self._sent_ns = 0
+
+    def _has_ended_well(self) -> bool:
+        """After a failure, what still runs may be the job itself, about to be killed."""
+        keeper = rank_directory.keeper_status(self._directory)
+        return bool(keeper.end_ns) and not keeper.wait_status
 
     def _within_limits(
         self, segment: str, kind: int, events: bytes, varying: int
