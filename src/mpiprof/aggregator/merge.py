@@ -1,6 +1,7 @@
 """Turning a run's journal and spools into its tables, one rank at a time."""
 
 import contextlib
+import ctypes
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def merge(
     progress: Progress = unwatched,
 ) -> Merged:
     """Write the tables into the folder `tables`. Every member of the team must call this."""
+    _keep_freed_memory()
     index = ChunkIndex(directory, on_first(team, directory.chunk_files), manifest.run, team)
     share = _Share(index, manifest)
     surveys = on_each(team, share.survey)
@@ -75,6 +77,14 @@ def merge(
         shutil.rmtree(folders[team.rank], ignore_errors=True)
     damage = sorted(set().union(*team.allgather(index.damage)))
     return Merged(damage, all_final and bool(placing.size) and not placing.missing_ranks)
+
+
+def _keep_freed_memory() -> None:
+    """Else glibc gives each batch's arrays back, and page faults take a third of the merge."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 256 << 20)
+    libc.mallopt(mmap_threshold, 32 << 20)
 
 
 def _align_by_collectives(placing: Placing, share: "_Share", team: Team) -> None:

@@ -1,5 +1,6 @@
 """The `mpiprof` command."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -43,6 +44,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def mpiprof(
+    context: typer.Context,
     _version: Annotated[
         bool,
         typer.Option(
@@ -54,6 +56,8 @@ def mpiprof(
 
     Example: mpiprof run -np 4 -- ./nek5000
     """
+    if context.invoked_subcommand not in ("run", "rank", "doctor"):  # Their jobs would inherit it.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else numpy starts one for each core.
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ from mpiprof.store.sql_text import quoted
 _ROWS_A_PART = 500_000
 _MOST_BYTES_REWRITTEN = 1 << 20
 _PARQUET = (
-    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, "
+    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, ROW_GROUP_SIZE 32768, "
     "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 256"  # Differences pack times better.
 )
 
@@ -102,6 +102,8 @@ class TableWriter:
             # As an enumeration, text is written without being compared, and reads back as text.
             cast = "" if "::ENUM" in value else f"::{type_}"
             selected.append(f'({value}){cast} AS "{name}"')
+        if table == "mpi_events":
+            arrays = _clustered(arrays)
         part = self._scratch / f"{table}-{len(self._parts[table])}.parquet"
         self._connection.register("batch", arrays)
         self._copy(f"SELECT {', '.join(selected)} FROM batch", part)
@@ -133,6 +135,13 @@ class TableWriter:
             self._connection.execute(f"COPY ({query}) TO {quoted(str(path))} ({_PARQUET})")
         except duckdb.IOException as error:
             raise OSError(None, str(error)) from error
+
+
+def _clustered(events: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Like beside like packs into half the size, and lets a query skip most row groups."""
+    kinds = (events["action"] * 16 + events["stage"]).astype(np.uint8)
+    order = np.argsort(kinds, kind="stable")
+    return {name: values.take(order) for name, values in events.items()}
 
 
 def _join_column(name: str, pieces: list[Column], arrays: dict[str, NDArray[Any]]) -> str:

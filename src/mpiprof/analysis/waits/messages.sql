@@ -29,6 +29,3 @@ FROM sends LEFT JOIN (
 ) USING (communicator, rank, peer, tag, number)
 WHERE ends AND may_have_waited(rank, start_ns, polled, peer, until_ns)
     AND coalesce(until_ns <= end_ns + (SELECT 2 * max(error_ns) FROM mpi_processes), true);
-
-DROP TABLE receives;
-DROP TABLE sends;
