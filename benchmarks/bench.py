@@ -15,8 +15,8 @@ from harness import PROJECT, UnavailableError
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(call_costs.burst, call_costs.sustained, call_costs.lammps, call_costs.empty_job),
-        *(call_costs.agent, gpu_costs.launch, gpu_costs.roofline),
+        *(call_costs.burst, call_costs.threads, call_costs.sustained, call_costs.lammps),
+        *(call_costs.empty_job, call_costs.agent, gpu_costs.launch, gpu_costs.roofline),
         *(scale.large_merge, scale.growth, scale.parallel_merge, scale.aggregator),
     )
 }

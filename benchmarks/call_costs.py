@@ -47,36 +47,46 @@ def _profiled(launcher: Command, *rest: object) -> Command:
     return [*RUN, "--launcher", shlex.join(map(str, launcher)), *rest]
 
 
+def _burst(launcher: Command, ring: str, dropped: list[int], *threads: int) -> float:
+    """A dropped event costs less than a kept one, so they are counted."""
+    program = (_call_cost(), _BURST, *threads)
+    cost = printed(_profiled(launcher, "--buffer-size", ring, *program), "ns_per_call")
+    dropped.append(last_run()[1])
+    return cost
+
+
 def burst() -> Iterator[Result]:
     """The agent may use another core here. `sustained` counts its work."""
     launcher, program = mpiexec("-n", 1, "--bind-to", "none"), [_call_cost(), _BURST]
-    # A ring that holds the whole burst, since a dropped event costs less than a kept one.
-    profiled = _profiled(launcher, "--buffer-size", "128M", *program)
-    dropped = []
-
-    def with_mpiprof(*threads: int) -> float:
-        cost = printed([*profiled, *threads], "ns_per_call")
-        dropped.append(last_run()[1])
-        return cost
-
+    dropped: list[int] = []
     ns = in_turn(
         "Nanoseconds a call",
-        11,
+        21,
         {
-            "bare, 2 threads": partial(printed, [*launcher, *program, 2], "ns_per_call"),
-            "mpiprof, 2 threads": partial(with_mpiprof, 2),
             "bare": partial(printed, [*launcher, *program], "ns_per_call"),
             "EZTrace": lambda: printed(_under_eztrace(launcher, *program), "ns_per_call"),
-            "mpiprof": with_mpiprof,
+            "mpiprof": partial(_burst, launcher, "128M", dropped),
         },
     )
-    added = ns["mpiprof"] - ns["bare"]
-    yield Result("Added to a call", added / (ns["EZTrace"] - ns["bare"]), "of EZTrace's", 0.2)
-    added_to_two = ns["mpiprof, 2 threads"] - ns["bare, 2 threads"]
-    yield Result("Added with 2 threads", added_to_two / added, "times one thread's", 1.5)
+    ratio = (ns["mpiprof"] - ns["bare"]) / (ns["EZTrace"] - ns["bare"])
+    yield Result("Added to a call", ratio, "of EZTrace's", 0.2)
     yield Result("Events dropped", sum(dropped), "", 0)
     events, _, size = last_run()
     yield Result("Size on disk, call_cost", size / events, "bytes an event", 8)
+
+
+def threads() -> Iterator[Result]:
+    """In a ring so large that the agent is not woken: 2 cores leave it none beside 2 threads."""
+    launcher, program = mpiexec("-n", 1, "--bind-to", "none"), [_call_cost(), _BURST]
+    dropped: list[int] = []
+    measures = {}
+    for count in (1, 2):
+        measures[f"bare, {count}"] = partial(printed, [*launcher, *program, count], "ns_per_call")
+        measures[f"mpiprof, {count}"] = partial(_burst, launcher, "1G", dropped, count)
+    ns = in_turn("Nanoseconds a call, by threads", 15, dict(measures))
+    one, two = (ns[f"mpiprof, {count}"] - ns[f"bare, {count}"] for count in (1, 2))
+    yield Result("Added with 2 threads", two / one, "times one thread's", 1.5)
+    yield Result("Events dropped", sum(dropped), "", 0)
 
 
 def sustained() -> Iterator[Result]:

@@ -8,7 +8,7 @@
 
 namespace mpiprof::mpi {
 
-class Communicator {
+class alignas(kCacheLinePairBytes) Communicator {
  public:
   // Null unless it has been seen before. Asks MPI nothing, so the handle may be invalid.
   static Communicator* find(Handle handle);

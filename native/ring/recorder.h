@@ -8,7 +8,7 @@
 
 namespace mpiprof {
 
-class Recorder {
+class alignas(kCacheLinePairBytes) Recorder {
  public:
   // Null where the process cannot record.
   static Recorder* get() { return current_ ? current_ : adopt(); }

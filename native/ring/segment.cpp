@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <numeric>
 
 #include "ring/clock.h"
 
@@ -213,9 +214,12 @@ BlockHeader* Segment::borrow_block(uint32_t kind) {
   if (returned == observe(full_at_returned_)) return nullptr;
   std::lock_guard lock(mutex_);
   const uint32_t block_count = header().block_count;
+  // Each thread writes its block's header at every event, so neighbours are not lent in turn.
+  uint32_t stride = kCacheLinePairBytes / sizeof(BlockHeader) + 2;
+  while (block_count && std::gcd(stride, block_count) != 1) ++stride;
   for (uint32_t looked = 0; looked < block_count; ++looked) {
     BlockHeader& block = blocks()[next_block_];
-    next_block_ = (next_block_ + 1) % block_count;
+    next_block_ = (next_block_ + stride) % block_count;
     if (observe(block.state) != BlockState::kFree) continue;
     block.kind = kind;
     block.sequence = blocks_borrowed_++;

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <new>
 #include <utility>
@@ -17,10 +18,13 @@
 
 namespace mpiprof {
 
+// What two threads write must be this far apart, since processors fetch cache lines in pairs.
+constexpr size_t kCacheLinePairBytes = 128;
+
 // Null when memory has run out. Release with std::free.
 template <typename T, typename... Arguments>
 T* create(Arguments&&... arguments) {
-  void* memory = std::malloc(sizeof(T));
+  void* memory = std::aligned_alloc(std::max(alignof(T), sizeof(void*)), sizeof(T));
   return memory ? new (memory) T{std::forward<Arguments>(arguments)...} : nullptr;
 }
 

@@ -16,7 +16,7 @@ _MPI = re.compile(rb"/libmpi(ch|_abi|_cray|_(gnu|intel|nvidia)\w*)?\.so")
 _CUDA = re.compile(rb"/libcuda\.so")
 _OURS = b"/libmpiprof.so"
 _MPS = b"nvidia-cuda-mps"
-_LOOK_EVERY_S = 0.25  # A missed process that lives 0.5 s must be seen.
+_LOOK_EVERY_S = 0.35  # A missed process that lives 0.5 s must be seen.
 _MOST_PROGRAMS = 32
 _MOST_MISSED = 100
 _MOST_PROGRAM_BYTES = 4 << 20  # The names of the libraries that a program needs come early.
@@ -151,8 +151,12 @@ def _is_setuid(program: bytes) -> bool:
 
 
 def _read(pid: int, name: str) -> bytes:
-    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-        return file.read()
+    """With half the system calls of `open`: this is most of what an idle agent does."""
+    file = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: os.read(file, 1 << 16), b""))
+    finally:
+        os.close(file)
 
 
 def _tree(root: int) -> Iterator[int]:
