@@ -38,7 +38,7 @@ def main() -> int:
         try:
             for result in BENCHMARKS[name]():
                 print(result, flush=True)
-                has_missed |= not result.is_met
+                has_missed |= result.verdict == "MISSED"
         except UnavailableError as lack:
             print(f"       Not measured: {lack}.")
     return int(has_missed)

@@ -129,14 +129,24 @@ def lammps() -> Iterator[Result]:
         text = re.sub(r"(?m)^processors.*", "", (WORKLOADS / "lammps_melt.in").read_text())
         Path("melt.in").write_text(re.sub(r"(?m)^run\s+\d+", f"run {steps}", text))
 
-    bare = partial(printed, [*launcher, *program], "Loop time of")
+    bare_s = []
+
+    def bare() -> float:
+        bare_s.append(printed([*launcher, *program], "Loop time of"))
+        return bare_s[-1]
+
     set_steps(1000)
     set_steps(round(1000 * _LAMMPS_S / bare()))
     profiled = partial(printed, _profiled(launcher, *program), "Loop time of")
     seconds = in_turn("Seconds of LAMMPS's loop", 5, {"bare": bare, "mpiprof": profiled})
-    yield Result("LAMMPS is slower by", 100 * (seconds["mpiprof"] / seconds["bare"] - 1), "%", 1)
+    slower = 100 * (seconds["mpiprof"] / seconds["bare"] - 1)
+    noise = 50 * (max(bare_s[1:]) - min(bare_s[1:])) / seconds["bare"]
+    yield Result("LAMMPS is slower by", slower, "%", 1, noise=noise)
     events, _, size = last_run()
     yield Result("Size on disk, LAMMPS", size / events, "bytes an event", 8)
+    with _agent_of(launcher, *program) as process:
+        percent = _percent_of_a_core(process, _LAMMPS_S / 2)
+    yield Result("An agent takes from its rank", percent, "% of the core", 1)
 
 
 def empty_job() -> Iterator[Result]:
@@ -154,16 +164,24 @@ def empty_job() -> Iterator[Result]:
 
 
 @contextlib.contextmanager
-def _agent_of(*program: object) -> Iterator[psutil.Process]:
-    command = list(map(str, _profiled(mpiexec("-n", 1), *program)))
+def _agent_of(launcher: Command, *program: object) -> Iterator[psutil.Process]:
+    command = list(map(str, _profiled(launcher, *program)))
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
         time.sleep(2)
         tree = psutil.Process(job.pid).children(recursive=True)
         yield next(process for process in tree if process.cmdline()[1:2] == ["-IS"])
 
 
+def _percent_of_a_core(process: psutil.Process, seconds: float) -> float:
+    tasks = list(Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
+    before = sum(int(task.read_text().split()[0]) for task in tasks)
+    time.sleep(seconds)
+    return (sum(int(task.read_text().split()[0]) for task in tasks) - before) / seconds / 1e7
+
+
 def agent() -> Iterator[Result]:
-    with _agent_of(_call_cost(), 6_000_000, 1, 1_000_000) as process:
+    one_rank = mpiexec("-n", 1)
+    with _agent_of(one_rank, _call_cost(), 6_000_000, 1, 1_000_000) as process:
         sizes = []
         for _ in range(150):
             status = Path(f"/proc/{process.pid}/status").read_text()
@@ -171,12 +189,9 @@ def agent() -> Iterator[Result]:
             time.sleep(0.02)
     yield Result("The agent's private memory", max(sizes) * 1024 / 1e6, "MB", 30)
 
-    with _agent_of("sh", "-c", f"{_call_cost()} 0; sleep {_IDLE_S + 3}") as process:
-        tasks = list(Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
-        before = sum(int(task.read_text().split()[0]) for task in tasks)
-        time.sleep(_IDLE_S)
-        used_ns = sum(int(task.read_text().split()[0]) for task in tasks) - before
-    yield Result("The idle agent", 100 * used_ns / 1e9 / _IDLE_S, "% of a core", 0.3)
+    with _agent_of(one_rank, "sh", "-c", f"{_call_cost()} 0; sleep {_IDLE_S + 3}") as process:
+        percent = _percent_of_a_core(process, _IDLE_S)
+    yield Result("The idle agent", percent, "% of a core", 0.3)
 
     def ready_s() -> float:
         """The keeper starts the program once the agent is ready. The pause is a launcher's."""

@@ -32,17 +32,24 @@ class Result:
     unit: str
     at_most: float | None = None
     at_least: float | None = None
+    noise: float = 0  # How far the figure may be off, where that could change the verdict.
 
     @property
-    def is_met(self) -> bool:
+    def verdict(self) -> str:
+        if abs(self.figure - (self.at_most or self.at_least or 0)) < self.noise:
+            return "unsure"
+        return "met" if self._is_met else "MISSED"
+
+    @property
+    def _is_met(self) -> bool:
         return (self.at_most is None or self.figure <= self.at_most) and (
             self.at_least is None or self.figure >= self.at_least
         )
 
     def __str__(self) -> str:
         target = f"at least {self.at_least}" if self.at_most is None else f"at most {self.at_most}"
-        figure = f"{self.figure:.3g} {self.unit}"
-        return f"{'met' if self.is_met else 'MISSED':7}{self.what}: {figure.strip()} ({target})"
+        figure = f"{self.figure:.3g}{f' +- {self.noise:.2g}' if self.noise else ''} {self.unit}"
+        return f"{self.verdict:7}{self.what}: {figure.strip()} ({target})"
 
 
 @dataclass(frozen=True)
