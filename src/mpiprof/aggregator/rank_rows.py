@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from mpiprof.aggregator.clocks import Clock
-from mpiprof.aggregator.rank_state import RankState
+from mpiprof.aggregator.rank_state import RankState, words_of
 from mpiprof.executables import contains_mpi
 from mpiprof.store.writer import Row
 
@@ -54,12 +54,11 @@ def rank_row(rank: int, state: RankState, clock: Clock, program: str) -> Row:
 def missed_process_rows(rank: int, state: RankState) -> Iterator[Row]:
     missed = (process for _, process in sorted(state.missed.items()) if not process.left_running)
     for number, process in enumerate(missed, start=len(state.processes)):
-        words = process.command.decode(errors="backslashreplace").removesuffix("\0").split("\0")
         yield {
             "rank": rank,
             "process": number,
             "pid": process.pid,
-            "command": shlex.join(words) if process.command else None,
+            "command": shlex.join(words_of(process.command)) if process.command else None,
             "recorded": False,
             "missed": process.uses,
             "missed_because": process.cause,

@@ -14,6 +14,11 @@ from mpiprof.protocol.notes import Binding, ClockReading, Identity, MissedProces
 Cell = TypeVar("Cell", bound=ctypes.Structure)
 
 
+def words_of(text: bytes | bytearray) -> list[str]:
+    """Give the parts that NULs separate, as in a command line."""
+    return text.decode(errors="backslashreplace").removesuffix("\0").split("\0")
+
+
 @dataclass
 class ProcessState:
     pid: int
@@ -43,10 +48,8 @@ class ProcessState:
         return self.left_running and not any(self._ids_by_kind[kind] for kind in work)
 
     def words(self, string: int) -> list[str]:
-        """Give the parts of a string that NULs separate, as in a command line."""
         length = int.from_bytes(self._strings[string : string + 4], "little")
-        text = self._strings[string + 4 : string + 4 + length].decode(errors="backslashreplace")
-        return text.removesuffix("\0").split("\0")
+        return words_of(self._strings[string + 4 : string + 4 + length])
 
     def text(self, string: int) -> str:
         return self.words(string)[0]

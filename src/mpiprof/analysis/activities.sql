@@ -3,7 +3,8 @@
 -- Ranks are peers if they run the same ones of the kernels that are hot on any rank.
 CREATE VIEW roles AS
 WITH used AS (
-    SELECT rank, kernel, sum(total_ns) / nullif(sum(sum(total_ns)) OVER (PARTITION BY rank), 0) AS share
+    SELECT rank, kernel,
+        sum(total_ns) / nullif(sum(sum(total_ns)) OVER (PARTITION BY rank), 0) AS share
     FROM stored.kernel_totals GROUP BY rank, kernel
 )
 SELECT rank, coalesce(bit_xor(hash(kernel)) FILTER (
@@ -18,7 +19,8 @@ WITH calls AS (
     SELECT rank, thread, site, start_ns, duration_ns FROM stored.mpi_polls
     WHERE rank IN (SELECT rank FROM query_table(some_ranks))
 ), gaps AS (
-    SELECT rank, site, lag(site) OVER in_order AS earlier, lag(start_ns + duration_ns) OVER in_order AS from_ns,
+    SELECT rank, site, lag(site) OVER in_order AS earlier,
+        lag(start_ns + duration_ns) OVER in_order AS from_ns,
         start_ns AS to_ns
     FROM calls WINDOW in_order AS (PARTITION BY rank, thread ORDER BY start_ns)
 ), others AS (

@@ -139,7 +139,8 @@ SELECT *,
          THEN 'balanced'
          WHEN sm_percent > memory_percent THEN 'compute' ELSE 'memory' END AS bound,
     CASE WHEN bound = 'latency' AND occupancy_percent < 50
-         THEN 'Too few warps run to hide latency: launch more threads, or use fewer registers and less shared memory.'
+         THEN 'Too few warps run to hide latency: launch more threads, or use '
+             || 'fewer registers and less shared memory.'
          WHEN bound = 'latency'
          THEN 'Its warps mostly wait: --set full gives the reasons.'
          WHEN bound = 'balanced'

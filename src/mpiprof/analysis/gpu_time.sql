@@ -65,7 +65,8 @@ WITH calls AS (
     SELECT rank, from_ns, to_ns - from_ns, mpi_ns / (to_ns - from_ns) FROM polling_loops
     WHERE to_ns > from_ns
 ), edges AS (
-    SELECT rank, unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-weight, weight]) AS sign
+    SELECT rank, unnest([start_ns, start_ns + duration_ns]) AS at_ns,
+        unnest([-weight, weight]) AS sign
     FROM calls SEMI JOIN gpu_busy USING (rank)
 )
 SELECT edges.rank, fsum(sign * (busy_before_ns + least(at_ns - from_ns, length_ns))) AS overlap_ns
@@ -94,7 +95,8 @@ WITH started AS (
     SELECT rank, process, correlation, sum(duration_ns) AS work_ns FROM gpu_work GROUP BY ALL
 ), launches AS (
     -- The middle of the call, since CUPTI's clock is aligned to ours only to about a microsecond.
-    SELECT rank, process, unnest([thread, -1]) AS thread, start_ns + duration_ns // 2 AS at_ns, work_ns
+    SELECT rank, process, unnest([thread, -1]) AS thread,
+        start_ns + duration_ns // 2 AS at_ns, work_ns
     FROM stored.cuda_calls JOIN started USING (rank, process, correlation)
     WHERE start_ns IS NOT NULL
 ), so_far AS (

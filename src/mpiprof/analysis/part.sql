@@ -2,11 +2,13 @@
 
 CREATE TEMP TABLE walls AS
 SELECT rank, min(from_ns) AS from_ns, max(to_ns) AS to_ns,
-    CASE WHEN any_value(data) != 'missing' THEN coalesce(sum(to_ns - from_ns), 0)::BIGINT END AS wall_ns
+    CASE WHEN any_value(data) != 'missing'
+         THEN coalesce(sum(to_ns - from_ns), 0)::BIGINT END AS wall_ns
 FROM stored.ranks LEFT JOIN windows USING (rank) GROUP BY rank;
 
 CREATE OR REPLACE TEMP TABLE dependencies AS
-SELECT dependencies.* REPLACE (greatest(start_ns, from_ns) AS start_ns, least(end_ns, to_ns) AS end_ns,
+SELECT dependencies.* REPLACE (greatest(start_ns, from_ns) AS start_ns,
+    least(end_ns, to_ns) AS end_ns,
     CASE WHEN until_ns <= end_ns THEN least(until_ns, to_ns) ELSE until_ns END AS until_ns)
 FROM dependencies ASOF JOIN windows ON dependencies.rank = windows.rank AND end_ns >= from_ns
 WHERE start_ns < to_ns;
@@ -15,8 +17,10 @@ CREATE TEMP TABLE part_mpi_totals AS
 WITH counted AS (
     SELECT rank, process, site, sum(calls) AS calls, sum(total_ns) AS total_ns, sum(bytes) AS bytes
     FROM (
-        SELECT rank, process, site, first_of_call::INTEGER AS calls, calls * duration_ns AS total_ns,
-            if(stage IN ('whole', 'started') AND action NOT IN ('receive', 'probe'), bytes, 0) AS bytes
+        SELECT rank, process, site, first_of_call::INTEGER AS calls,
+            calls * duration_ns AS total_ns,
+            if(stage IN ('whole', 'started') AND action NOT IN ('receive', 'probe'), bytes, 0)
+                AS bytes
         FROM stored.mpi_events
         UNION ALL SELECT rank, process, site, calls, inside_ns, 0 FROM stored.mpi_polls
     ) GROUP BY ALL
@@ -34,7 +38,8 @@ WHERE action = 'send' AND stage IN ('whole', 'started') AND peer IS NOT NULL GRO
 CREATE TEMP TABLE part_kernel_totals AS
 SELECT rank, process, device, kernel, count(*) AS launches,
     count(*) FILTER (duration_ns IS NULL AND NOT launches.measured) AS untimed,
-    count(*) FILTER (launches.measured) AS measured, coalesce(sum(duration_ns), 0)::BIGINT AS total_ns
+    count(*) FILTER (launches.measured) AS measured,
+    coalesce(sum(duration_ns), 0)::BIGINT AS total_ns
 FROM stored.kernel_launches AS launches GROUP BY rank, process, device, kernel;
 
 CREATE TEMP TABLE part_copy_totals AS
@@ -57,7 +62,8 @@ FROM stored.openacc_totals AS whole JOIN (
 -- A range may span many windows: it has their time up to its end, less that up to its start.
 CREATE TEMP TABLE part_ranges AS
 SELECT ranges.*, (last.before_ns + least(start_ns + duration_ns, last.to_ns) - last.from_ns
-    - coalesce(first.before_ns + least(start_ns, first.to_ns) - first.from_ns, 0))::BIGINT AS inside_ns
+    - coalesce(first.before_ns + least(start_ns, first.to_ns) - first.from_ns, 0))::BIGINT
+    AS inside_ns
 FROM stored.nvtx_ranges AS ranges
     ASOF JOIN windows AS last ON ranges.rank = last.rank AND start_ns + duration_ns >= last.from_ns
     ASOF LEFT JOIN windows AS first ON ranges.rank = first.rank AND start_ns >= first.from_ns

@@ -35,7 +35,8 @@ def define_views(report: Report, selection: Selection, part: Part) -> None:
     run_script(report, "counters.sql")
     define_selection(report, selection)
     run_script(report, "site_names.sql")
-    run_script(report, "tables.sql")
+    for subject in ("mpi", "gpu", "ranks"):
+        run_script(report, f"tables/{subject}.sql")
     run_script(report, "activities.sql")
 
 

@@ -21,8 +21,9 @@ from mpiprof.store.sql_text import quoted
 _ROWS_A_PART = 500_000
 _MOST_BYTES_REWRITTEN = 1 << 20
 _PARQUET = (
-    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, ROW_GROUP_SIZE 32768, "
-    "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 256"  # Differences pack times better.
+    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, "
+    "ROW_GROUP_SIZE 32768, WRITE_BLOOM_FILTER false, "
+    "DICTIONARY_SIZE_LIMIT 256"  # Differences pack times better.
 )
 
 

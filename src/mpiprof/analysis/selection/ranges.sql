@@ -23,7 +23,8 @@ WHERE end_ns <= outer_end_ns;
 CREATE MACRO pushed_anywhere_in(outer_spans) AS TABLE
 SELECT spans.* FROM spans ASOF JOIN (
     SELECT rank, process, thread, domain, start_ns + 1 AS start_ns,
-        max(end_ns) OVER (PARTITION BY rank, process, thread, domain ORDER BY start_ns) AS outer_end_ns
+        max(end_ns) OVER (PARTITION BY rank, process, thread, domain ORDER BY start_ns)
+            AS outer_end_ns
     FROM query_table(outer_spans) WHERE thread != -1
 ) USING (rank, process, thread, domain, start_ns)
 WHERE end_ns <= outer_end_ns;

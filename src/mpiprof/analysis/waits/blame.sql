@@ -2,7 +2,8 @@
 -- stay with their direct causes.
 
 CREATE TEMP TABLE charged AS
-SELECT lateness.*, CASE WHEN root = -1 OR (root != rank AND links < $ranks) THEN root ELSE cause END AS root
+SELECT lateness.*,
+    CASE WHEN root = -1 OR (root != rank AND links < $ranks) THEN root ELSE cause END AS root
 FROM lateness LEFT JOIN chains ON chains.id = lateness.parent WHERE cause != -1;
 
 INSERT INTO blame
@@ -15,7 +16,8 @@ WITH parts AS (
         sum(part_ns) / sum(sum(part_ns)) OVER (PARTITION BY rank, cause, site, pattern) AS share
     FROM parts WHERE part_ns > 0 GROUP BY rank, cause, site, pattern, caused_by
 )
-SELECT rank, coalesce(caused_by, cause) AS culprit, site, pattern, sum(total_ns * coalesce(share, 1))
+SELECT rank, coalesce(caused_by, cause) AS culprit, site, pattern,
+    sum(total_ns * coalesce(share, 1))
 FROM direct_waits LEFT JOIN shares USING (rank, cause, site, pattern)
 WHERE culprit >= 0 GROUP BY rank, culprit, site, pattern;
 

@@ -25,7 +25,8 @@ WITH bounded AS (
             to_ns + greatest(1e5, 10 * (to_ns - from_ns) / polls) AS next_poll_by_ns
         FROM polling_loops WHERE rank BETWEEN $first AND $last
     ) AS loop ON calls.rank = loop.rank AND calls.thread = loop.thread AND start_ns >= loop.to_ns,
-    LATERAL (SELECT start_ns <= next_poll_by_ns OR loop.to_ns - loop.from_ns > start_ns - loop.to_ns AS follows)
+    LATERAL (SELECT start_ns <= next_poll_by_ns
+        OR loop.to_ns - loop.from_ns > start_ns - loop.to_ns AS follows)
 )
 SELECT rank, if(is_unmatched, NULL, cause) AS cause, site, pattern, from_ns, to_ns,
     (weight * (if(is_unmatched, end_ns, to_ns) - from_ns))::BIGINT AS length_ns

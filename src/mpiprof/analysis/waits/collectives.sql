@@ -30,11 +30,13 @@ WITH arrivals AS (
     SELECT rank, communicator, number, arg_max(rank, start_ns) OVER ahead AS cause,
         CASE WHEN count(*) OVER ahead = place + 1 THEN max(start_ns) OVER ahead END AS until_ns
     FROM collectives JOIN stored.communicators USING (rank, communicator)
-    WHERE begins AND reach = 'prefix' WINDOW ahead AS (PARTITION BY communicator, number ORDER BY place)
+    WHERE begins AND reach = 'prefix'
+    WINDOW ahead AS (PARTITION BY communicator, number ORDER BY place)
 )
 SELECT rank, thread, site, start_ns, end_ns, polled, cause, until_ns, 'wait_at_collective'
 FROM collectives LEFT JOIN arrivals USING (rank, communicator, number)
-WHERE has_called('[sS]can') AND ends AND reach = 'prefix' AND may_have_waited(rank, start_ns, polled, cause, until_ns);
+WHERE has_called('[sS]can') AND ends AND reach = 'prefix'
+    AND may_have_waited(rank, start_ns, polled, cause, until_ns);
 
 INSERT INTO dependencies
 SELECT rank, thread, site, start_ns, end_ns, polled, cause, until_ns, 'wait_at_collective'
@@ -42,4 +44,5 @@ FROM collectives JOIN (SELECT rank, communicator, peer AS cause FROM stored.neig
         USING (rank, communicator)
     LEFT JOIN (SELECT rank AS cause, communicator, number, start_ns AS until_ns FROM collectives
                WHERE begins AND reach = 'neighbours') USING (cause, communicator, number)
-WHERE has_called('eighbor') AND ends AND reach = 'neighbours' AND may_have_waited(rank, start_ns, polled, cause, until_ns);
+WHERE has_called('eighbor') AND ends AND reach = 'neighbours'
+    AND may_have_waited(rank, start_ns, polled, cause, until_ns);

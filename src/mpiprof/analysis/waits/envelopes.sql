@@ -22,7 +22,8 @@ FROM posted_receives SEMI JOIN unplaced USING (rank, communicator)
 WHERE ends OR NOT begins;  -- The second is one that was cancelled.
 
 CREATE OR REPLACE VIEW receives AS
-SELECT rank, thread, site, start_ns, end_ns, polled, begins AND coalesce(was_completed, true) AS begins,
+SELECT rank, thread, site, start_ns, end_ns, polled,
+    begins AND coalesce(was_completed, true) AS begins,
     ends, is_matched_probe, communicator, number,
     if(was_completed IS NULL, posted.peer, places.peer) AS peer,
     if(was_completed IS NULL, posted.tag, places.tag) AS tag,

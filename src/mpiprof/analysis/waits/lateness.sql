@@ -5,13 +5,15 @@ CREATE TEMP TABLE stretches AS
 SELECT *, row_number() OVER () AS id,
     (sum(length_ns) OVER of_rank)::BIGINT AS waited_ns,
     least(from_ns, greatest(
-        lag(to_ns, 1, 0) OVER (PARTITION BY least(rank, cause), greatest(rank, cause) ORDER BY to_ns),
+        lag(to_ns, 1, 0) OVER (
+            PARTITION BY least(rank, cause), greatest(rank, cause) ORDER BY to_ns),
         max(to_ns) FILTER (pattern = 'wait_at_collective') OVER (
             PARTITION BY rank ORDER BY to_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     )) AS in_step_ns
 FROM (
     FROM single_waits UNION ALL
-    SELECT rank, -1, NULL, NULL, start_ns, start_ns + duration_ns, duration_ns FROM stored.counter_passes
+    SELECT rank, -1, NULL, NULL, start_ns, start_ns + duration_ns, duration_ns
+    FROM stored.counter_passes
 )
 WINDOW of_rank AS (PARTITION BY rank ORDER BY to_ns ROWS UNBOUNDED PRECEDING);
 
@@ -36,5 +38,6 @@ DROP TABLE stretches;
 
 -- A chain goes on through each wait that was mostly passed on.
 CREATE TEMP TABLE chains AS
-SELECT id, parent, 1 AS links, CASE WHEN parent IS NULL OR 2 * passed_ns < length_ns THEN cause END AS root
+SELECT id, parent, 1 AS links,
+    CASE WHEN parent IS NULL OR 2 * passed_ns < length_ns THEN cause END AS root
 FROM lateness;

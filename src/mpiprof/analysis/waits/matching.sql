@@ -13,7 +13,8 @@ CREATE TEMP TABLE mpi_starters AS
 SELECT DISTINCT rank FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Init|Session).*';
 
 -- These let the common cases skip work for each event.
-SET VARIABLE functions = (SELECT coalesce(string_agg(DISTINCT function), '') FROM stored.mpi_totals);
+SET VARIABLE functions = (
+    SELECT coalesce(string_agg(DISTINCT function), '') FROM stored.mpi_totals);
 CREATE MACRO has_called(pattern) AS regexp_matches(getvariable('functions'), pattern);
 
 CREATE VIEW operations AS
@@ -21,7 +22,8 @@ SELECT rank, thread, site, start_ns, start_ns + duration_ns AS end_ns, action, c
     tag, number, ordinal, reach,
     stage IN ('whole', 'started') AS begins, stage IN ('whole', 'completed') AS ends,
     -- The match that ends a polling loop has been waited for since the loop began.
-    has_called('Test|Im?probe') AND function IN ('MPI_Test', 'MPI_Testall', 'MPI_Testany', 'MPI_Testsome', 'MPI_Iprobe', 'MPI_Improbe')
+    has_called('Test|Im?probe') AND function IN (
+        'MPI_Test', 'MPI_Testall', 'MPI_Testany', 'MPI_Testsome', 'MPI_Iprobe', 'MPI_Improbe')
         AS polled,
     has_called('[Mm]probe') AND function IN ('MPI_Mprobe', 'MPI_Improbe') AS is_matched_probe
 FROM stored.mpi_events ANTI JOIN other_mpi_processes USING (rank, process);

@@ -5,7 +5,10 @@ WITH probes AS (
     -- A probe sees the message that the next such receive takes.
     SELECT probe.rank, probe.thread, probe.site, probe.start_ns, probe.end_ns, probe.polled,
         probe.communicator, probe.peer, probe.tag, taker.ordinal
-    FROM (FROM operations WHERE has_called('MPI_(P|Ip)robe') AND action = 'probe' AND rank BETWEEN $first AND $last) AS probe
+    FROM (
+        FROM operations
+        WHERE has_called('MPI_(P|Ip)robe') AND action = 'probe' AND rank BETWEEN $first AND $last
+    ) AS probe
     ASOF LEFT JOIN (
         FROM receives WHERE has_called('MPI_(P|Ip)robe') AND begins
     ) AS taker

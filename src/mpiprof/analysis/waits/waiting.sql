@@ -12,7 +12,8 @@ WITH runs AS (
 SELECT rank, thread, min(start_ns) AS from_ns, max(start_ns + duration_ns) AS to_ns,
     sum(calls)::BIGINT AS polls, sum(inside_ns)::BIGINT AS in_polls_ns,
     if(4 * in_polls_ns >= to_ns - from_ns, to_ns - from_ns, in_polls_ns) AS mpi_ns
-FROM (SELECT *, sum(is_first::INTEGER) OVER (PARTITION BY rank, process, thread ORDER BY start_ns) AS loop
+FROM (SELECT *, sum(is_first::INTEGER) OVER (
+          PARTITION BY rank, process, thread ORDER BY start_ns) AS loop
       FROM runs)
 GROUP BY rank, process, thread, loop;
 
