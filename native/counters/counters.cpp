@@ -144,9 +144,11 @@ void remember_as_counted(uint32_t correlation) {
 void release_profiler(Recorder* recorder) {
   planner->profiler().resume_tracing();
   const int64_t end_ns = now_ns();
-  if (recorder && current.is_untraced) {
+  // Setting the profiler up can take longer than a pass, and is no more the rank's fault.
+  if (recorder && (current.is_untraced || end_ns - current.start_ns > kMillisecond)) {
     recorder->emit(PassEvent{current.start_ns, end_ns - current.start_ns,
-                             current.launch.correlation, recorder->thread().thread});
+                             current.is_untraced ? current.launch.correlation : 0,
+                             recorder->thread().thread});
   }
   history.lock();
   latest_stay->end_ns = end_ns;

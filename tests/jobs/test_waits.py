@@ -157,6 +157,8 @@ def test_a_pass_of_the_counters_is_nobodys_fault(script, tmp_path):
     result = script(steps, *measuring, ranks=2, env=counter_images(tmp_path))
     assert result.by("mpi", "function", 1)["MPI_Allreduce"]["total_ns"] > 7e8
     assert long_waits(result) == {}
+    setting_up, *_, the_pass = result.sql("FROM stored.counter_passes ORDER BY start_ns")
+    assert (setting_up[-1], the_pass[-1]) == (None, 3)
 
 
 def test_an_idle_gpu_and_what_the_host_did(script):

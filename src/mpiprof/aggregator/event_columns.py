@@ -118,7 +118,7 @@ class EventDecoder:
             case records.NeighbourEvent:
                 return "neighbours", {}
             case records.PassEvent:
-                return "counter_passes", {}
+                return "counter_passes", null_where(0, "correlation")
             case records.RegionEvent:
                 return "openacc_regions", {"region": fields["total"]}
             case records.CopyEvent:
