@@ -13,10 +13,10 @@ CXX_FILES := $(shell find native tests -name '*.cpp' -o -name '*.h')
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/mpiprof run -np 4 -o demo.mpiprof -f -- $(DEMO_VENV)/bin/python examples/heat.py
 
-test: $(VENV)/installed
+test: $(VENV)/compiled
 	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
-test-slow: $(VENV)/installed
+test-slow: $(VENV)/compiled
 	$(BIN)/pytest -m slow $(PYTEST_FLAGS)
 
 test-gpu: $(VENV)/installed
@@ -33,7 +33,7 @@ format: $(VENV)/installed
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: $(VENV)/installed
+bench: $(VENV)/compiled
 	$(BIN)/python benchmarks/bench.py $(BENCH_FLAGS)
 
 lock: $(VENV)/installed
@@ -54,6 +54,11 @@ $(VENV)/tools: pyproject.toml requirements.lock | $(VENV)/bin/pip
 
 $(VENV)/installed: $(VENV)/tools $(NATIVE)
 	$(BIN)/python $(PIP_INSTALL) --no-build-isolation --editable . -C build-dir=build/native
+	touch $@
+
+# As pip does when it installs. With PYTHONDONTWRITEBYTECODE, every job would compile it all again.
+$(VENV)/compiled: $(VENV)/installed $(SOURCE)
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(DEMO_VENV)/installed: pyproject.toml requirements.lock $(NATIVE) $(SOURCE) | $(DEMO_VENV)/bin/pip

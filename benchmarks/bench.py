@@ -1,7 +1,6 @@
 """Measures mpiprof beside a bare run and its peers. Exits 1 if a target is missed."""
 
 import argparse
-import compileall
 import contextlib
 import os
 import sys
@@ -10,7 +9,7 @@ import tempfile
 import call_costs
 import gpu_costs
 import scale
-from harness import PROJECT, UnavailableError
+from harness import UnavailableError
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -31,7 +30,6 @@ def main() -> int:
     os.environ.update(
         OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1", OMP_NUM_THREADS="1"
     )
-    compileall.compile_dir(PROJECT / "src", quiet=1)  # As pip does when it installs.
     has_missed = False
     for name in names:
         print(f"{name}:", flush=True)

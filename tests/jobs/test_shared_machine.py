@@ -33,7 +33,7 @@ def test_our_files_are_private_and_planted_names_are_left_alone(build, tmp_path)
         try:
             for link, folder in zip(links, folders, strict=True):
                 link.symlink_to(victim)
-                shutil.copytree(ours, folder, ignore=shutil.ignore_patterns("bell"))
+                shutil.copytree(ours, folder, ignore=shutil.ignore_patterns("bell", "process-*"))
                 os.chown(folder, NOBODY, NOBODY)
             (tmp_path / "go").touch()
             job.communicate()

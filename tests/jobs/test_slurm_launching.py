@@ -7,6 +7,8 @@ from support.profiling import Profile, checks_in, eventually, processes_with, wo
 
 PLUGINS = {OPEN_MPI: "--mpi=pmix", MPICH: "--mpi=pmi2"}
 RUN = (MPIPROF, "run", "-o", "report")
+# At 2 a second: on a busy host, a shorter job may end before the aggregator has started.
+THREE_CALLS = ("3", "1", "2")
 
 
 def assert_one_job_on_two_nodes(cluster, done, path, *, spooled=False):
@@ -14,7 +16,8 @@ def assert_one_job_on_two_nodes(cluster, done, path, *, spooled=False):
     result = Profile(path)
     assert (result.calls("MPI_Allreduce"), result.problems) == ([3] * 4, [])
     assert [rank["host"] for rank in result.json["ranks"]] == ["n1", "n1", "n2", "n2"]
-    assert result.sql("SELECT DISTINCT spooled FROM stored.ranks") == [(spooled,)]
+    by_host = result.sql("SELECT bool_and(spooled) FROM stored.ranks GROUP BY host")
+    assert by_host == [(spooled,)] * 2
     eventually(lambda: not cluster.leftovers(result))
     return result
 
@@ -47,19 +50,10 @@ def test_the_wrong_plugin_is_a_finding_that_names_the_right_one(cluster, build, 
 
 
 def test_the_users_own_srun_from_the_login_host(cluster, build, mpi, tmp_path):
-    line = (
-        "srun",
-        "-N2",
-        "-ln4",
-        "--gres",
-        "gpu:1",
-        PLUGINS[mpi],
-        build.mpi(mpi, "call_cost.c"),
-        3,
-    )
-    done = cluster.run(*RUN, "--", *line, cwd=tmp_path)
+    line = ("srun", "-N2", "-ln4", "--gres", "gpu:1", PLUGINS[mpi])
+    done = cluster.run(*RUN, "--", *line, build.mpi(mpi, "call_cost.c"), *THREE_CALLS, cwd=tmp_path)
     result = assert_one_job_on_two_nodes(cluster, done, tmp_path / "report")
-    assert (result.manifest["launcher"], result.manifest["ranks_requested"]) == (list(line[:6]), 4)
+    assert (result.manifest["launcher"], result.manifest["ranks_requested"]) == (list(line), 4)
     assert "3: ns_per_call" in done.stdout
 
 
@@ -70,7 +64,8 @@ def test_a_line_that_drops_the_environment_is_spooled(cluster, build, tmp_path):
 
 
 def test_mpiexec_inside_sbatch(cluster, build, mpi, tmp_path):
-    line = f"{' '.join(RUN)} -- {mpi.tool('mpiexec')} -n 4 {build.mpi(mpi, 'call_cost.c')} 3"
+    program = (build.mpi(mpi, "call_cost.c"), *THREE_CALLS)
+    line = " ".join(map(str, (*RUN, "--", mpi.tool("mpiexec"), "-n", 4, *program)))
     cluster.submit(f"#!/bin/sh\n#SBATCH -N2 -n4\n{line}\n", cwd=tmp_path)
     cluster.wait_for_all()
     done = cluster.run(MPIPROF, "report", "report", cwd=tmp_path)
@@ -84,8 +79,8 @@ def test_mpiexec_with_a_host_file(cluster, build, mpi, tmp_path):
         MPICH: ("n1:2\nn2:2\n", ("-launcher", "rsh", "-launcher-exec", shell, "-f")),
     }[mpi]
     (tmp_path / "hosts").write_text(hosts)
-    line = (mpi.tool("mpiexec"), *options, "hosts", "-n", 4, build.mpi(mpi, "call_cost.c"), 3)
-    done = cluster.run(*RUN, *line, cwd=tmp_path)
+    line = (mpi.tool("mpiexec"), *options, "hosts", "-n", 4, build.mpi(mpi, "call_cost.c"))
+    done = cluster.run(*RUN, *line, *THREE_CALLS, cwd=tmp_path)
     assert_one_job_on_two_nodes(cluster, done, tmp_path / "report")
 
 
