@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 
 #include "ring/layout.h"
 #include "ring/support.h"
@@ -24,6 +25,15 @@ const char* prefixed(const char* variable) {
   const char* prefix = std::getenv(kPrefixVariable);
   char* name = nullptr;
   return prefix && asprintf(&name, "%s%s", prefix, variable) >= 0 ? name : variable;
+}
+
+// A container may have a /dev/shm of its own, so the host's is mounted elsewhere in it.
+const char* as_seen_inside(const char* path) {
+  const char* mount = std::getenv(kMemoryMountVariable);
+  constexpr std::string_view kMemory = "/dev/shm/";
+  if (!mount || !*mount || std::string_view(path).substr(0, kMemory.size()) != kMemory) return path;
+  char* inside = nullptr;
+  return asprintf(&inside, "%s/%s", mount, path + kMemory.size()) >= 0 ? inside : path;
 }
 
 void set(const char* variable, const char* value) { setenv(prefixed(variable), value, 1); }
@@ -56,11 +66,11 @@ void inject(const Options& options, const char* directory, int64_t start_ns) {
   }
   const char* bound_gpu = *options.gpu_chooser ? std::getenv("CUDA_VISIBLE_DEVICES") : nullptr;
   if (bound_gpu) set("CUDA_VISIBLE_DEVICES", bound_gpu);
-  set(kDirectoryVariable, directory);
+  set(kDirectoryVariable, as_seen_inside(directory));
   set_number(kStartVariable, start_ns);
   if (setting(kOnlyProcessVariable)) set_number(kOnlyProcessVariable, getpid());
 
-  const char* library = preloadable(options.library, directory);
+  const char* library = as_seen_inside(preloadable(options.library, directory));
   prepend("LD_PRELOAD", library);
   // A program built with AddressSanitizer refuses to start behind any preloaded library.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");

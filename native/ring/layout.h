@@ -41,6 +41,7 @@ inline constexpr char kRangesVariable[] = "MPIPROF_RANGES";
 inline constexpr char kSkipVariable[] = "MPIPROF_SKIP";
 inline constexpr char kCountVariable[] = "MPIPROF_COUNT";
 inline constexpr char kPrefixVariable[] = "MPIPROF_VARIABLE_PREFIX";
+inline constexpr char kMemoryMountVariable[] = "MPIPROF_MEMORY_MOUNT";
 inline constexpr char kKeysVariable[] = "OMPI_MPIPROF_KEYS";
 
 inline constexpr int kAgentAsksForEpilogue = 10;  // An exit status.

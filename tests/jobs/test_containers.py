@@ -73,8 +73,9 @@ def test_a_program_under_apptainer_is_profiled_inside(apptainer, image, ranks, o
     assert "--bind" not in result.json["run"]["command"]
 
 
-def test_a_clean_environment_still_has_the_library(apptainer, image, tmp_path):
-    assert_is_the_demo(profile(apptainer, "exec", "--cleanenv", image, *DEMO, cwd=tmp_path), 1)
+@pytest.mark.parametrize("option", ["--cleanenv", "--containall"])
+def test_a_clean_environment_still_has_the_library(apptainer, image, option, tmp_path):
+    assert_is_the_demo(profile(apptainer, "exec", option, image, *DEMO, cwd=tmp_path), 1)
 
 
 def test_an_image_that_cannot_load_the_library_is_refused(apptainer, image, tmp_path):

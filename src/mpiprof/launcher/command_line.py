@@ -48,6 +48,7 @@ def _keeper(program: Program, installation: Installation, settings: RankSettings
         layout.ONLY_PROCESS_VARIABLE: int(recording.limits.application_only),
         layout.NO_GPU_VARIABLE: int(not settings.agent.traces_gpu),
         layout.PREFIX_VARIABLE: program.variable_prefix,
+        layout.MEMORY_MOUNT_VARIABLE: program.memory_mount,
         **counter_variables(recording.counters, recording.filters),
         **dict.fromkeys(_SYNCHRONOUS if recording.sync else (), 1),
     }

@@ -33,6 +33,7 @@ _SRUN_OPTIONS = (
     "--environment",
 )
 _SRUN_VARIABLES = ("SLURM_CONTAINER", "SLURM_CONTAINER_ID", "PYXIS_CONTAINER_IMAGE")
+_MEMORY_MOUNT = "/.mpiprof"  # With --contain, Apptainer skips a mount at /dev/shm itself.
 _PATIENCE_S = 300  # An image may have to be fetched.
 _LOOK_AROUND = 'cat /proc/self/maps && echo && ldd "$(command -v "$0")" 2>&1; true'
 
@@ -65,7 +66,7 @@ def look_inside(program: Program, installation: Installation, launcher: list[str
         return program
     image = _first_operand(command, verb + 1, _APPTAINER_TAKES_A_VALUE)
     entering, inside = command[: image + 1], command[image + 1 :]
-    binds = ["--bind", "/dev/shm", "--bind", str(installation.library.parent)]
+    binds = ["--bind", f"/dev/shm:{_MEMORY_MOUNT}", "--bind", str(installation.library.parent)]
     trial = [*command[:verb], "exec", *binds, *entering[verb + 1 :]]
     try:
         done = subprocess.run(
@@ -93,6 +94,7 @@ def look_inside(program: Program, installation: Installation, launcher: list[str
         libraries=libraries_in(seen),
         libraries_not_found=[],
         variable_prefix=prefix,
+        memory_mount=_MEMORY_MOUNT,
     )
 
 

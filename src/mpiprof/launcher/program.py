@@ -34,6 +34,7 @@ class Program:
     libraries_not_found: list[str]
     as_given: list[str]  # `command` may have gained what a container needs.
     variable_prefix: str = ""  # A variable with this prefix is set inside the container.
+    memory_mount: str = ""  # Where the container has the host's /dev/shm.
 
     @property
     def mpi(self) -> tuple[MpiFamily, Path] | None:

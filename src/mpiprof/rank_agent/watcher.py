@@ -108,9 +108,9 @@ class Watcher:
         if _OURS in maps and not preloaded and not injection:
             return None  # It began with our settings, and has written its title over them.
         misses_mpi, misses_cuda = True, self._traces_gpu
-        if layout.DIRECTORY_VARIABLE.encode() not in environment:
+        if not (directory := environment.get(layout.DIRECTORY_VARIABLE.encode())):
             cause = "environment"
-        elif not os.path.exists(f"/proc/{pid}/root{self._directory}"):
+        elif not os.path.exists(b"/proc/%d/root%s" % (pid, directory)):
             cause = "container"
         elif preloaded and _OURS not in maps:
             cause = "setuid" if _is_setuid(b"/proc/%d/exe" % pid) else "container"
