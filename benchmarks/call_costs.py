@@ -129,19 +129,20 @@ def lammps() -> Iterator[Result]:
         text = re.sub(r"(?m)^processors.*", "", (WORKLOADS / "lammps_melt.in").read_text())
         Path("melt.in").write_text(re.sub(r"(?m)^run\s+\d+", f"run {steps}", text))
 
-    bare_s = []
+    loops_s = []
 
-    def bare() -> float:
-        bare_s.append(printed([*launcher, *program], "Loop time of"))
-        return bare_s[-1]
+    def loop_s(command: Command) -> float:
+        loops_s.append(printed(command, "Loop time of"))
+        return loops_s[-1]
 
+    bare = partial(loop_s, [*launcher, *program])
+    profiled = partial(loop_s, _profiled(launcher, *program))
     set_steps(1000)
     set_steps(round(1000 * _LAMMPS_S / bare()))
-    profiled = partial(printed, _profiled(launcher, *program), "Loop time of")
     seconds = in_turn("Seconds of LAMMPS's loop", 5, {"bare": bare, "mpiprof": profiled})
     slower = 100 * (seconds["mpiprof"] / seconds["bare"] - 1)
-    noise = 50 * (max(bare_s[1:]) - min(bare_s[1:])) / seconds["bare"]
-    yield Result("LAMMPS is slower by", slower, "%", 1, noise=noise)
+    noise = 50 * max(max(runs) - min(runs) for runs in (loops_s[1::2], loops_s[2::2]))
+    yield Result("LAMMPS is slower by", slower, "%", 1, noise=noise / seconds["bare"])
     events, _, size = last_run()
     yield Result("Size on disk, LAMMPS", size / events, "bytes an event", 8)
     with _agent_of(launcher, *program) as process:

@@ -19,11 +19,27 @@ from mpiprof.aggregator.chunk_index import pieces_of
 from mpiprof.protocol import keys
 
 _AGENTS = 4096
+_OPENING = {
+    "the first text": "performance.getEntriesByName('first-contentful-paint')[0]?.startTime",
+    "the first chart": "document.querySelector('.main-svg') && performance.now()",
+}
 
 
 def aggregator() -> Iterator[Result]:
-    """Over TCP with CURVE, as on a cluster."""
     job = SimulatedJob.of(_AGENTS, 60_000_000)
+    cpu_s, peak_mb, lost = _receive(job)
+    yield Result(
+        "The aggregator", job.events / cpu_s / 1e6, "million events a CPU-second", at_least=5
+    )
+    yield Result("Its memory", peak_mb, "MB", 512)
+    quiet = SimulatedJob(_AGENTS, steps=40, steps_a_chunk=1)
+    cpu_s, _, also_lost = _receive(quiet)
+    print(f"       A nearly empty chunk takes {1e6 * cpu_s / quiet.ranks / quiet.steps:.0f} us.")
+    yield Result("Chunks lost", lost + also_lost, "", 0)
+
+
+def _receive(job: SimulatedJob) -> tuple[float, float, int]:
+    """Over TCP with CURVE, as on a cluster. Give the CPU time, peak memory and lost chunks."""
     chunks = [[chunk.encode() for chunk in job.chunks_of(rank)] for rank in range(job.ranks)]
     directory = job.start_report(Path("received"))
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -63,11 +79,7 @@ def aggregator() -> Iterator[Result]:
     sent = {hash(chunk) for of_rank in chunks for chunk in of_rank}
     lost = sent - {hash(piece.chunk) for piece in pieces_of(directory.journal)}
     shutil.rmtree(directory.path)
-    yield Result(
-        "The aggregator", job.events / cpu_s / 1e6, "million events a CPU-second", at_least=5
-    )
-    yield Result("Its memory", peak_mb, "MB", 512)
-    yield Result("Chunks lost", len(lost), "", 0)
+    return cpu_s, peak_mb, len(lost)
 
 
 @cache
@@ -84,8 +96,7 @@ def _merge(ranks: int, events: int, command: Command | None = None) -> Usage:
     return usage_of(command or [MPIPROF, "merge", "merged"])
 
 
-def _seconds_to_open(page: Path) -> float:
-    """Until its first chart is drawn."""
+def _seconds_to_open(page: Path, until: str) -> float:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -96,9 +107,7 @@ def _seconds_to_open(page: Path) -> float:
         tab = browser.new_page(viewport={"width": 1280, "height": 1200})
         time.sleep(2)  # The browser's own start is not the page's.
         tab.goto(page.absolute().as_uri())
-        milliseconds = tab.wait_for_function(
-            "document.querySelector('.main-svg') && performance.now()"
-        )
+        milliseconds = tab.wait_for_function(until)
         return float(milliseconds.json_value()) / 1000
 
 
@@ -109,8 +118,9 @@ def large_merge() -> Iterator[Result]:
     yield Result("10 times the events take", large.cpu_s / small.cpu_s, "times as long", 11)
     page = Path("merged/report.html")
     yield Result("Its page", page.stat().st_size / 1e6, "MB", 10)
-    seconds = in_turn("Seconds to open it", 3, {"Chromium": partial(_seconds_to_open, page)})
-    yield Result("It opens in", seconds["Chromium"], "s", 2)
+    stages = {name: partial(_seconds_to_open, page, until) for name, until in _OPENING.items()}
+    seconds = in_turn("Seconds until Chromium shows", 3, dict(stages))
+    yield Result("It opens in", seconds["the first chart"], "s", 2)
 
 
 def growth() -> Iterator[Result]:

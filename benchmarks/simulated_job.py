@@ -19,7 +19,6 @@ EVENTS_A_STEP = 9
 
 _STEP_NS = 1_000_000
 _START_NS = 10**12
-_STEPS_A_CHUNK = 900
 _SEGMENT = "process-1-a"
 _FUNCTIONS = ("MPI_Irecv", "MPI_Isend", "MPI_Waitall", "MPI_Allreduce")
 _FIRST_SITE = 2
@@ -36,6 +35,7 @@ _MESSAGE_BYTES = 8192
 class SimulatedJob:
     ranks: int
     steps: int
+    steps_a_chunk: int = 900
 
     @classmethod
     def of(cls, ranks: int, events: int) -> "SimulatedJob":
@@ -65,8 +65,8 @@ class SimulatedJob:
         world = records.CommunicatorEvent(communicator=1, size=self.ranks, place=rank)
         batches = [EventBatch(_SEGMENT, 3, 1, bytes(world), b"", b"")]
         totals_ns = np.zeros(len(_FUNCTIONS))
-        for first in range(0, self.steps, _STEPS_A_CHUNK):
-            done = min(first + _STEPS_A_CHUNK, self.steps)
+        for first in range(0, self.steps, self.steps_a_chunk):
+            done = min(first + self.steps_a_chunk, self.steps)
             events = self._events(rank, np.arange(first, done))
             totals_ns += np.bincount(_FUNCTION, events["duration_ns"].sum(0) * _IS_FIRST)
             raw = events.reshape(-1, 1).view(np.uint8)
