@@ -112,7 +112,7 @@ def test_notice_of_the_time_limit_writes_a_report_and_spares_the_program(
     finally:
         cluster.ask("scancel", job)
         cluster.wait_for_all()
-    assert_deadlock_was_ended(Profile(tmp_path / "report"), "The job was")
+    assert_deadlock_was_ended(Profile(tmp_path / "report"), "was cancelled")
 
 
 @pytest.mark.slow

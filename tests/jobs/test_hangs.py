@@ -2,9 +2,9 @@
 
 import pytest
 from support.late_rank import DIAGNOSIS
-from support.machine import MPIPROF, OPEN_MPI
-from support.profiling import Profile, profile, run, started
-from support.scripts import run_script
+from support.machine import MPICH, MPIPROF, OPEN_MPI
+from support.profiling import Profile, eventually, profile, run, started
+from support.scripts import run_script, write_script
 
 ABORT = ("--hang-timeout", 1, "--on-hang", "abort")
 
@@ -61,3 +61,23 @@ def test_the_diagnosis(build, tmp_path, steps, ranks, words):
 )
 def test_a_slow_job_is_no_hang(build, tmp_path, steps):
     assert "hang" not in run_script(build, tmp_path, steps, *ABORT, ranks=2).stderr.split("\n")[0]
+
+
+def test_being_killed_is_no_progress(build, tmp_path):
+    """Else a job that is cancelled in a deadlock would seem to have been moving."""
+    shell = '"$@" & until test -e go; do sleep 0.1; done; kill -9 $!; sleep 1'
+    program = (build.scripted(MPICH), write_script(tmp_path, "0 recv 0"))
+
+    def progress_while_stuck():
+        return Profile(tmp_path / "report").sql(
+            """SELECT progress_ns FROM stored.ranks JOIN stored.open_calls USING (rank)
+            WHERE function = 'MPI_Recv'"""
+        )
+
+    env = build.environment_for("doubles")
+    with started("sh", "-c", shell, "sh", *program, cwd=tmp_path, env=env) as job:
+        eventually((tmp_path / "report" / "manifest.json").exists)
+        before = eventually(progress_while_stuck)
+        (tmp_path / "go").touch()
+        job.communicate()
+    assert progress_while_stuck() == before

@@ -60,8 +60,8 @@ def test_killed_agents_are_salvaged_by_srun_or_else_by_the_next_run(
     assert result.json["run"]["wall_ns"] < first.json["run"]["wall_ns"] + 2e9
 
 
-def submit_deadlock(cluster, program, folder):
-    line = f"{' '.join(RUN)} {program} deadlock 0"
+def submit_deadlock(cluster, program, folder, ahead="exec"):
+    line = f"{ahead} {' '.join(RUN)} {program} deadlock 0"
     job = cluster.submit(f"#!/bin/sh\n#SBATCH -N2 -n4 -t 10\n{line}\n", cwd=folder)
     wait_for_deadlock(folder / "report")
     return job
@@ -71,8 +71,16 @@ def test_scancel(cluster, build, mpi, tmp_path):
     cluster.ask("scancel", submit_deadlock(cluster, build.mpi(mpi, "late_rank.c"), tmp_path))
     cluster.wait_for_all()
     result = Profile(tmp_path / "report")
-    assert_deadlock_was_ended(result, "was cancelled")
+    assert_deadlock_was_ended(result, "The job was cancelled")
     assert cluster.leftovers(result) == []
+
+
+def test_scancel_of_a_script_that_has_no_exec(cluster, build, tmp_path):
+    """With cgroups, Slurm kills mpiprof as soon as the script's shell has died."""
+    job = submit_deadlock(cluster, build.mpi(MPICH, "late_rank.c"), tmp_path, ahead="")
+    cluster.ask("scancel", job)
+    cluster.wait_for_all()
+    assert_deadlock_was_ended(Profile(tmp_path / "report"), "was cancelled")
 
 
 def test_the_time_limit(cluster, build, tmp_path):
@@ -80,7 +88,7 @@ def test_the_time_limit(cluster, build, tmp_path):
     cluster.ask("scontrol", "update", f"job={job}", "EndTime=now+1")
     cluster.wait_for_all()
     result = Profile(tmp_path / "report")
-    assert_deadlock_was_ended(result, "reached its time limit")
+    assert_deadlock_was_ended(result, "The job reached its time limit")
     assert cluster.leftovers(result) == []
 
 

@@ -78,7 +78,8 @@ class Collector:
         with contextlib.suppress(OSError):
             os.utime(os.path.join(self._directory, _IDENTITY_FILE), ns=(0, time.monotonic_ns()))
         application_ended = last and self._has_ended_well()
-        for segment in list(self.segments.values()):
+        segments = list(self.segments.values())
+        for segment in segments:
             running = segment.has_writer()
             ended = last or not running
             # Events name cells, so the cells are read second, and sent no later.
@@ -96,7 +97,7 @@ class Collector:
                 yield self._chunk(updates, batches)
         was_quiet = self.progress.is_quiet
         if not last:
-            self.progress.look_at(self.segments.values())
+            self.progress.look_at(segments)
         else:
             self._note_unrecorded()
             if application_ended:

@@ -14,16 +14,17 @@ class Progress:
         self.is_quiet = False
         self._timeout_ns = hang_timeout_ns
         self._began_ns = time.monotonic_ns()
-        self._finished: list[int] | None = None
+        self._finished: dict[str, int] | None = None
         self._flushed_by_ns = 0
 
     def look_at(self, segments: Collection[Segment]) -> None:
         now_ns = time.monotonic_ns()
-        finished = [segment.finished() for segment in segments]
+        finished = {segment.name: segment.finished() for segment in segments}
         before, self._finished = self._finished, finished
         if now_ns < self._flushed_by_ns:
             return  # What our own flush brings is no progress.
-        if before not in (None, finished):
+        # A process that is gone may have been killed, and that is no progress either.
+        if before is not None and finished.items() - before.items():
             self.latest_ns, self._flushed_by_ns = now_ns, 0
         self.is_quiet = 0 < self._timeout_ns < now_ns - (self.latest_ns or self._began_ns)
         if self.is_quiet and not self._flushed_by_ns:

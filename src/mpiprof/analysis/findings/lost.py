@@ -1,6 +1,7 @@
 """Ranks that failed, and data that did not arrive."""
 
 from collections.abc import Iterator
+from signal import SIGTERM
 
 from mpiprof.analysis.findings.finding import Finding
 from mpiprof.analysis.outcome import Failure, Outcome
@@ -56,6 +57,9 @@ def _interruption(report: Report, outcome: Outcome) -> str:
         return "--on-hang abort ended the job."
     if reason := _SCHEDULER_REASONS.get(manifest.scheduler_reason or ""):
         return reason
+    was_in_slurm = "SLURM_JOB_ID" in manifest.environment
+    if outcome.interrupt_signal == SIGTERM and was_in_slurm and manifest.launcher_status is None:
+        return "The job got SIGTERM, as from Slurm when it was cancelled or reached its time limit."
     if outcome.interrupt_signal:
         return f"The job was asked to end, by {name_signal(outcome.interrupt_signal)}."
     if manifest.launcher_status is None and not manifest.per_rank:
