@@ -164,7 +164,8 @@ bool Planner::has_time() const {
   const int64_t by_default_ns =
       std::max(std::min(kFirstBudgetNs + run_ns / 4, kShortRunsBudgetNs), run_ns / 25);
   if (given_budget_ns_) return spent_ns_ < given_budget_ns_;
-  return most_launches_ || spent_ns_ < by_default_ns;  // Launches that were counted out are wanted.
+  // Launches that were counted out are wanted. On a busy host, setting up alone could use it all.
+  return most_launches_ || spent_ns_ - set_up_ns_ < by_default_ns;
 }
 
 bool Planner::should_replay(const Shape& shape, const Gpu& gpu) const {
@@ -195,7 +196,9 @@ bool Planner::begin_pass(const Launch& launch) {
   const int64_t start_ns = now_ns();
   const Gpu* gpu = Gpu::of(kernel.cell->device);
   if (!gpu) return profiler_.disable(), false;
-  spent_ns_ += now_ns() - start_ns;
+  const int64_t set_up_ns = now_ns() - start_ns;
+  spent_ns_ += set_up_ns;
+  set_up_ns_ += set_up_ns;
   const bool replays = should_replay(shape, *gpu);
   // A kernel's first launch loads its code, and finds the caches cold.
   if (shape.launches == 1 && !(replays && most_launches_)) return false;

@@ -54,6 +54,7 @@ class Planner {
 
   uint64_t launches_ = 0, launches_in_window_ = 0, matches_ = 0;
   int64_t first_launch_ns_ = 0, spent_ns_ = 0, pass_start_ns_ = 0, rest_until_ns_ = 0;
+  int64_t set_up_ns_ = 0;  // Part of what was spent.
   uint64_t look_at_launch_;
   int64_t look_at_ns_ = INT64_MAX;
   const Kernel *latest_kernel_ = nullptr, *earlier_kernel_ = nullptr;
