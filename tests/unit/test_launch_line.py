@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from support.machine import MPICH, OPEN_MPI
+from support.profiling import environment
 
 from mpiprof.errors import UsageError
 from mpiprof.launcher import launcher_options
@@ -148,7 +149,7 @@ def test_the_innermost_launcher_says_who_a_rank_is(variables, expected):
 
 
 def printed_by(*command):
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment())
     return done.stdout + done.stderr
 
 
