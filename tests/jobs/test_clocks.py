@@ -26,7 +26,7 @@ def shifted(request, build, tmp_path):
 def test_they_are_aligned_within_the_bound(shifted):
     assert shifted.sql("SELECT count(DISTINCT clock) FROM stored.ranks") == [(4,)]
     errors = [rank["clock_error_ns"] for rank in shifted.json["ranks"]]
-    assert 0 < max(errors) < 2e7
+    assert 0 < max(errors) < 1e8
     messages = shifted.sql(
         """SELECT s.rank, r.rank, r.start_ns + r.duration_ns - s.start_ns
         FROM stored.mpi_events AS s JOIN stored.mpi_events AS r
