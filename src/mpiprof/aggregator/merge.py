@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -82,9 +83,10 @@ def merge(
 def _keep_freed_memory() -> None:
     """Else glibc gives each batch's arrays back, and page faults take a third of the merge."""
     trim_threshold, mmap_threshold = -1, -3
-    libc = ctypes.CDLL(None)
-    libc.mallopt(trim_threshold, 256 << 20)
-    libc.mallopt(mmap_threshold, 32 << 20)
+    # Reading an unfinished report merges it, maybe on a laptop with no glibc.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)
 
 
 def _align_by_collectives(placing: Placing, share: "_Share", team: Team) -> None:
