@@ -30,6 +30,7 @@ namespace {
 // The launcher must hear of a failure soon, and the agent can finish without us.
 constexpr int64_t kAgentGraceAfterFailureNs = 900 * kMillisecond;
 constexpr int64_t kAgentGraceNs = 30 * kSecond;
+constexpr int64_t kOwnKillNs = 2 * kSecond;
 constexpr size_t kRoomForTotals = 256 << 10;
 constexpr int kStrictStatus = 3;
 
@@ -52,6 +53,12 @@ bool make_directory(const Options& options, char (&path)[PATH_MAX]) {
 
 bool asks_to_end(int signal) {
   return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+// A wrapper script passes the signal on as a status.
+bool shows_sigkill(int wait_status) {
+  return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
+                                  : WEXITSTATUS(wait_status) == 128 + SIGKILL;
 }
 
 class Keeper {
@@ -86,6 +93,9 @@ class Keeper {
       note_outside(fatal);
     }
     status_.end_ns = now_ns();
+    // To kill a whole task, Slurm comes to us, or else to the witness, before the application.
+    // That is no failure of this rank, and is not saved as one unless we live on after all.
+    if (shows_sigkill(status_.wait_status) && witness.was_killed()) sleep_ns(kOwnKillNs);
     save();
     return status_.wait_status;
   }

@@ -1,5 +1,6 @@
 #include "keeper/witness.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -10,9 +11,12 @@
 namespace mpiprof::keeper {
 namespace {
 
+constexpr char kNoSignal = 0;
+constexpr int64_t kPatienceNs = kSecond;  // Someone may have stopped the witness.
+
 [[noreturn]] void answer_questions() {
   for (char signal; recv(STDIN_FILENO, &signal, 1, 0) == 1;) {
-    const char received = take_pending(signal, kStragglerNs);
+    const char received = signal != kNoSignal && take_pending(signal, kStragglerNs);
     send(STDIN_FILENO, &received, 1, MSG_NOSIGNAL);
   }
   _exit(0);
@@ -34,7 +38,12 @@ Witness::Witness() {
   pid_ = fork();
   if (pid_ == 0) {
     keep_only(ends[1], -1);
-    answer_questions();
+    // Slurm's linuxproc kills a tree from its leaves, the elder branch first. As a grandchild the
+    // witness goes even before a program that a wrapper script started.
+    if (fork() <= 0) answer_questions();
+    close(STDIN_FILENO);
+    wait(nullptr);
+    _exit(0);
   }
   close(ends[1]);
   socket_ = ends[0];
@@ -50,10 +59,18 @@ bool Witness::also_received(int signal) {
   return received;
 }
 
+bool Witness::was_killed() {
+  if (pid_ <= 0) return false;
+  if (send(socket_, &kNoSignal, 1, MSG_NOSIGNAL) != 1) return true;
+  pollfd answered{socket_, POLLIN, 0};
+  char answer;
+  return poll(&answered, 1, kPatienceNs / kMillisecond) > 0 && recv(socket_, &answer, 1, 0) != 1;
+}
+
 void Witness::dismiss() {
   if (pid_ <= 0) return;
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  shutdown(socket_, SHUT_RDWR);
+  while (waitpid(pid_, nullptr, WNOHANG) == 0 && take_pending(SIGCHLD, kPatienceNs)) continue;
 }
 
 }  // namespace mpiprof::keeper

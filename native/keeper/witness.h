@@ -22,6 +22,8 @@ class Witness {
   Witness();
 
   bool also_received(int signal);
+  // True as soon as SIGKILL has been sent to it: it then never runs again to answer.
+  bool was_killed();
   void dismiss();
 
  private:

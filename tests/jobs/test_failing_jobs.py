@@ -1,10 +1,12 @@
 """However the job or a part of mpiprof ends, there is a report that says so."""
 
+import contextlib
 import os
 import re
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from support.machine import MPICH, MPIPROF, WORKLOADS, require_namespaces
 from support.profiling import (
     Profile,
     child_with,
+    children,
     descendants,
     eventually,
     kill_at_once,
@@ -56,6 +59,33 @@ def test_a_deadlock_that_is_ended_with_ctrl_c(build, mpi, tmp_path):
         job.communicate()
     assert job.returncode == 130
     assert_deadlock_was_ended(Profile(tmp_path / "report"), "asked to end, by SIGINT")
+
+
+@pytest.mark.parametrize(
+    ("program", "keeper_too", "status", "end"),
+    [
+        ("exec sleep 60", True, "interrupted", "lost"),
+        ("sleep 60; exit $?", True, "interrupted", "lost"),
+        ("exec sleep 60", False, "failed", "signaled"),
+    ],
+)
+def test_a_rank_is_not_blamed_for_a_slow_kill_of_its_whole_task(
+    program, keeper_too, status, end, tmp_path
+):
+    def leaves_first(pid):  # The order of Slurm's proctrack/linuxproc.
+        return [below for child in children(pid) for below in leaves_first(child)] + children(pid)
+
+    with started("sh", "-c", f"echo $PPID; {program}", cwd=tmp_path) as job:
+        keeper = int(job.stdout.readline())
+        eventually(lambda: ["sleep", "60", ""] in map(words_of, descendants(keeper)))
+        for pid in leaves_first(keeper) + [keeper] * keeper_too:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            time.sleep(0.05)
+        job.communicate()
+    result = Profile(tmp_path / "report")
+    assert (result.json["run"]["status"], result.json["ranks"][0]["end"]) == (status, end)
+    assert (job.returncode, result.leftovers) == (137, [])
 
 
 def test_a_launcher_that_fails_gives_its_status_and_names_the_missing_ranks(tmp_path):

@@ -103,12 +103,7 @@ def test_an_interactive_job_that_is_ended(cluster, build, how, tmp_path):
         else:
             cluster.ask("scancel", f"{result.manifest['environment']['SLURM_JOB_ID']}.0")
         job.communicate()
-    if how != "ctrl-c" and "rank_failed" in result.problems:
-        # Slurm kills one process after another, and a keeper may live to see its rank die.
-        assert "was killed by SIGKILL" in result.finding("rank_failed")["message"]
-        assert result.calls("MPI_Allreduce") == [10] * 4
-    else:
-        assert_deadlock_was_ended(result, "by SIGINT" if how == "ctrl-c" else "was killed")
+    assert_deadlock_was_ended(result, "by SIGINT" if how == "ctrl-c" else "was killed")
     assert cluster.leftovers(result) == []
 
 
