@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from playwright.sync_api import expect, sync_playwright
 from support.fixtures import copy_of
 from support.machine import require
 from support.profiling import profile
@@ -48,10 +51,35 @@ def stored(tmp_path):
 
 @pytest.fixture(scope="session")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=require("chromium", "chromium"), args=offline
         )
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """The page is opened away from its report, and may neither complain nor fetch."""
+    faults, tabs = [], []
+
+    def open_page(report, width=1280, **options):
+        url = shutil.copy(report / "report.html", tmp_path / "mailed.html").as_uri()
+        tab = browser.new_page(viewport={"width": width, "height": 5000}, **options)
+        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        tab.on("pageerror", faults.append)
+        tab.on("dialog", faults.append)
+        tab.on(
+            "request",
+            lambda r: r.url == url or r.url.startswith(("data:", "blob:")) or faults.append(r.url),
+        )
+        tab.goto(url)
+        expect(tab.locator("#run dl")).to_be_visible()
+        expect(tab.locator(".chart[aria-busy=true]")).to_have_count(0, timeout=30_000)
+        tabs.append(tab)
+        return tab
+
+    yield open_page
+    for tab in tabs:
+        tab.close()
+    assert faults == []

@@ -1,40 +1,12 @@
 """report.html, in a real browser."""
 
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect
 from simulated_job import SimulatedJob
 from support.profiling import mpiprof, profile
 from support.recordings import replay
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """The page is opened away from its report, and may neither complain nor fetch."""
-    faults, tabs = [], []
-
-    def open_page(report, **options):
-        url = shutil.copy(report / "report.html", tmp_path / "mailed.html").as_uri()
-        tab = browser.new_page(viewport={"width": 1280, "height": 5000}, **options)
-        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        tab.on("pageerror", faults.append)
-        tab.on("dialog", faults.append)
-        tab.on(
-            "request",
-            lambda r: r.url == url or r.url.startswith(("data:", "blob:")) or faults.append(r.url),
-        )
-        tab.goto(url)
-        expect(tab.locator("#run dl")).to_be_visible()
-        expect(tab.locator(".chart:not(.js-plotly-plot)")).to_have_count(0, timeout=30_000)
-        tabs.append(tab)
-        return tab
-
-    yield open_page
-    for tab in tabs:
-        tab.close()
-    assert faults == []
 
 
 def first_cells(tab):
@@ -73,7 +45,7 @@ def test_findings_come_first_and_lead_to_their_evidence(visit, stepping):
     card.get_by_role("link").click()
     expect(tab.locator(":target")).to_have_text("Who made whom wait")
     expect(tab.locator("#mpi")).to_contain_text(re.compile(r"Rank 2MPI_WaitallLate sender"))
-    assert tab.locator("#mpi .js-plotly-plot").count() == 2
+    assert tab.locator("#mpi .chart[aria-busy=false]").count() == 2
 
 
 def test_the_heat_map_adds_up_to_the_time_in_mpi(visit, stepping):
@@ -97,16 +69,7 @@ def test_kernels_sort_search_and_open(visit, with_counters):
     expect(tab.locator("#kernels pre")).to_have_text(
         "void solver::smooth<float, 1024>(float*, float)"
     )
-    expect(tab.locator("#kernels .js-plotly-plot")).to_have_count(2)
-
-
-def test_the_roofline_by_level_and_precision(visit, with_counters):
-    roofline = visit(with_counters.path).locator("#roofline")
-    expect(roofline).to_contain_text("DRAM: 3.35 TB/s")
-    expect(roofline.locator(".scatterlayer .point")).to_have_count(3)
-    roofline.get_by_label("Memory level").select_option("all")
-    roofline.get_by_label("Precision").select_option("fp64")
-    expect(roofline.locator(".scatterlayer .point")).to_have_count(4)
+    expect(tab.locator("#kernels .chart[aria-busy=false]")).to_have_count(2)
 
 
 def test_the_timeline_zooms(visit, stepping):

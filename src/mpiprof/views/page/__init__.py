@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-_SCRIPTS = ("parts", "overview", "kernels", "mpi", "timeline", "run", "main")
+_SCRIPTS = ("parts", "charts", "overview", "kernels", "roofline", "mpi", "timeline", "run", "main")
 
 
 def render_page(data: dict[str, Any]) -> str:
@@ -19,14 +19,17 @@ def render_page(data: dict[str, Any]) -> str:
         # With no < in it, no name can end the element.
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         "scripts": "\n".join(own(f"{name}.js") for name in _SCRIPTS),
-        "plotly": _plotly_script(),
+        "bokeh": _bokeh_scripts(),
     }
     return re.sub(r"/\* (\w+) \*/", lambda mark: pieces[mark[1]], own("page.html"))
 
 
-def _plotly_script() -> str:
+def _bokeh_scripts() -> str:
     """Read from the package's files, since importing it is slow."""
-    spec = importlib.util.find_spec("plotly")
+    spec = importlib.util.find_spec("bokeh")
     if spec is None or spec.origin is None:
-        raise OSError(None, "the package plotly is missing")
-    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+        raise OSError(None, "the package bokeh is missing")
+    folder = Path(spec.origin).parent / "server" / "static" / "js"
+    return "\n".join(
+        (folder / name).read_text("utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")
+    )

@@ -49,37 +49,34 @@ function sitesTable() {
 }
 
 function sizesChart() {
-  const powers = Array.from({ length: data.sizes.at(-1).power - data.sizes[0].power + 1 }, (_, at) => data.sizes[0].power + at);
   const label = (power) => (power < 0 ? "0 B" : `${2 ** (power % 10)} ${["B", "KiB", "MiB", "GiB", "TiB"][Math.floor(power / 10)]}`);
-  return chart(340, () => [
-    [{
-      type: "bar",
-      x: powers.map(label),
-      y: powers.map((power) => data.sizes.find((row) => row.power === power)?.messages ?? 0),
-      marker: { color: colour("blue") },
-    }],
-    { xaxis: { type: "category", title: { text: "Size, up to twice this" } }, yaxis: { title: { text: "Messages in the trace" } } },
-  ]);
+  const bars = data.sizes.map(({ power, messages }) => ({
+    from: power - 0.5,
+    to: power + 0.5,
+    value: messages,
+    words: `${counted(messages, "message")} of ${label(power)}${power > 0 ? ` to under ${label(power + 1)}` : ""}`,
+  }));
+  const range = [Math.max(bars[0].from - 2, -1.5), bars.at(-1).to + 2];
+  const x = { title: "Size, up to twice this", range, show: label, isWhole: true };
+  return chart("Message sizes", 340, () => barPlot(bars, x, { title: "Messages in the trace", show: count }, "blue"));
 }
 
 function trafficChart() {
-  const { ranks, group } = data.extent;
-  const bands = Math.ceil(ranks / group);
-  const z = Array.from({ length: bands }, () => Array(bands).fill(0));
-  for (const row of data.traffic) if (row.destination < bands) z[row.source][row.destination] = row.bytes;
-  const gap = bands <= 32 ? 1 : 0;
-  return chart(340, () => [
-    [{
-      type: "heatmap", z, x0: 0, dx: group, y0: 0, dy: group, xgap: gap, ygap: gap,
-      colorscale: shades("blue"),
-      colorbar: { ticksuffix: "B", exponentformat: "SI", thickness: 10, outlinewidth: 0 },
-      hovertemplate: "Rank %{y} to %{x}: %{z:.3s}B<extra></extra>",
-    }],
-    {
-      xaxis: { ...rankAxis("To rank"), showgrid: false },
-      yaxis: { ...rankAxis("From rank"), autorange: "reversed", showgrid: false },
-    },
-  ]);
+  const bands = Math.ceil(data.extent.ranks / data.extent.group);
+  const values = Array.from({ length: bands }, () => Array(bands).fill(0));
+  for (const row of data.traffic) if (row.destination < bands) values[row.source][row.destination] = row.bytes;
+  return chart("Point-to-point traffic", 340, () =>
+    heatPlot({
+      values,
+      x: rankAxis("To rank"),
+      yTitle: "From rank",
+      across: [-0.5, bands * data.extent.group - 0.5],
+      most: Math.max(...values.flat(), 1),
+      show: size,
+      shade: "blue",
+      describe: (source, destination) => `From ${nameOfBand(source)} to ${nameOfBand(destination)}`,
+    }),
+  );
 }
 
 function drawMpi() {

@@ -74,29 +74,23 @@ function drawTime() {
   let shown = Object.keys(maps)[0];
   if (!shown) return;
   const { origin_ns, step_ns, group } = data.extent;
-  const map = chart(Math.min(120 + 14 * data.heat[shown].length, 440), () => [
-    [
-      {
-        type: "heatmap",
-        z: data.heat[shown],
-        x0: (origin_ns + step_ns / 2) / 1e9,
-        dx: step_ns / 1e9,
-        y0: 0,
-        dy: group,
-        ygap: data.heat[shown].length <= 32 ? 2 : 0,
-        zmin: 0,
-        zmax: 100,
-        colorscale: shades(kinds[shown][1]),
-        colorbar: { ticksuffix: "%", thickness: 10, outlinewidth: 0 },
-        hovertemplate: "Rank %{y} at %{x:.3f} s: %{z}%<extra></extra>",
-      },
-    ],
-    { xaxis: { ticksuffix: " s", showgrid: false }, yaxis: { ...rankAxis(), autorange: "reversed", showgrid: false } },
-  ]);
+  const secondsAt = (bin) => (origin_ns + bin * step_ns) / 1e9;
+  const across = [0, data.heat[shown][0].length].map(secondsAt);
+  const map = chart("Ranks over time", Math.min(120 + 14 * data.heat[shown].length, 440), () =>
+    heatPlot({
+      values: data.heat[shown],
+      x: { range: across, show: (seconds, precision) => `${rounded(seconds, precision)} s` },
+      across,
+      most: 100,
+      show: (share) => `${share}%`,
+      shade: kinds[shown][1],
+      describe: (band, bin) => `At ${rounded(secondsAt(bin + 0.5), { digits: 4 })} s, ${nameOfBand(band)}`,
+    }),
+  );
   section("time").append(
     heading("Ranks over time"),
     box("controls", choice("Share of the time", maps, (key) => ((shown = key), map.redraw()))),
     map,
-    note(`Each cell is the mean over ${duration(step_ns)}${isGrouped ? ` and ${group} ranks` : ""} of the trace.`),
+    note(`Each cell is the mean over ${duration(step_ns)}${isGrouped ? ` and ${group} ranks` : ""} of the trace. Drag over any chart to zoom, and double-click to go back.`),
   );
 }

@@ -1,4 +1,4 @@
-// What the sections are built from. Names only ever become text nodes, or pass through plain().
+// What the sections are built from. Names only ever become text nodes.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 
@@ -14,32 +14,36 @@ const heading = (text, id = "") => element("h3", id ? { id } : {}, text);
 const section = (id) => document.getElementById(id);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-// plotly reads tags and templates in its labels.
-const plain = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 const shortened = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);
 
-function scaled(value, units) {
+// Making a format costs far more than using one.
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 12 });
+const rounded = (value, { digits = 3 } = {}) => NUMBERS.format(Number(value.toPrecision(digits)));
+
+const scaled = (units) => (value, { digits = 3 } = {}) => {
   if (value === null || value === undefined) return "–";
   let power = 0;
-  for (; Math.abs(value) >= 999.5 && power + 1 < units.length; power++) value /= 1000;
-  return `${Number(value.toPrecision(3)).toLocaleString("en")} ${units[power]}`;
-}
+  for (; Math.abs(Number(value.toPrecision(digits))) >= 1000 && power + 1 < units.length; power++) value /= 1000;
+  return `${rounded(value, { digits })} ${units[power]}`;
+};
 
-const duration = (ns) => scaled(ns, ["ns", "µs", "ms", "s"]);
-const size = (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB", "PB"]);
-const flops = (rate) => scaled(rate, ["", "k", "M", "G", "T", "P"].map((p) => `${p}FLOP/s`));
-const count = (number) => (number === null ? "–" : number.toLocaleString("en"));
+const duration = scaled(["ns", "µs", "ms", "s"]);
+const size = scaled(["B", "kB", "MB", "GB", "TB", "PB"]);
+const flops = scaled(["", "k", "M", "G", "T", "P"].map((prefix) => `${prefix}FLOP/s`));
+const count = (number) => (number === null ? "–" : NUMBERS.format(number));
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (value) => (value === null ? "–" : `${value.toFixed(1)}%`);
 const wallNs = data.time.wall ? data.time.wall.mean_ns : 0;
 const shareOfWall = (ns) => (wallNs ? (100 * ns) / wallNs : 0);
 
 const isGrouped = data.extent.group > 1;
-const rankAxis = (title = "Rank") => ({
-  title: { text: isGrouped ? `${title} (groups of ${data.extent.group})` : title },
-  tickformat: "d",
-  dtick: data.extent.ranks <= 12 ? 1 : undefined,
-});
+const endOfBand = (band) => Math.min((band + 1) * data.extent.group, data.extent.ranks);
+const edgesOfBand = (band) => [band * data.extent.group - 0.5, endOfBand(band) - 0.5];
+
+function nameOfBand(band) {
+  const [first, last] = [band * data.extent.group, endOfBand(band) - 1];
+  return first === last ? `rank ${first}` : `ranks ${first}-${last}`;
+}
 
 function meter(value, name) {
   const bar = element("span");
@@ -113,40 +117,5 @@ function table(columns, rows, { sortBy, details } = {}) {
 const firstRowsNote = (rows, what) =>
   rows.length >= data.extent.most_rows && note(`Only the first ${rows.length} ${what} are shown.`);
 
-// Charts are drawn when they come near the screen, and again when the theme changes.
+// What must be painted again when the theme changes.
 const redraws = new Set();
-const plotlyLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
-
-function chart(height, describe) {
-  const target = box("chart");
-  target.style.height = `${height}px`;
-  target.redraw = async () => {
-    await plotlyLoaded;
-    if (!target.isConnected) return redraws.delete(target.redraw);
-    const [traces, layout] = describe();
-    const axis = (own) => ({ gridcolor: colour("line"), zeroline: false, automargin: true, ...own });
-    const common = {
-      height,
-      margin: { l: 50, r: 10, t: 8, b: 40 },
-      paper_bgcolor: "rgba(0,0,0,0)",
-      plot_bgcolor: "rgba(0,0,0,0)",
-      font: { color: colour("faint"), family: "system-ui, sans-serif", size: 12 },
-      showlegend: false,
-    };
-    const whole = { ...common, ...layout, xaxis: axis(layout.xaxis), yaxis: axis(layout.yaxis) };
-    Plotly.react(target, traces, whole, { responsive: true, displayModeBar: false });
-  };
-  const observer = new IntersectionObserver(
-    (entries) => {
-      if (!entries.some((entry) => entry.isIntersecting)) return;
-      observer.disconnect();
-      redraws.add(target.redraw);
-      target.redraw();
-    },
-    { rootMargin: "200px" },
-  );
-  observer.observe(target);
-  return target;
-}
-
-const shades = (name) => [[0, colour("low")], [1, colour(name)]];

@@ -1,0 +1,109 @@
+"""The charts of report.html, in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+from simulated_job import SimulatedJob
+from support.charts import Chart
+from support.profiling import mpiprof
+
+BLUE, GREEN, ORANGE, EMPTY = "#0072b2", "#009e73", "#e69f00", "#f1f5f9"
+DARK_BLUE = "#2f96d3"
+
+
+def during_the_slow_start(tab):
+    """In seconds. Rank 1 sleeps, and the others wait for it in a barrier."""
+    return tab.evaluate(
+        """() => {
+            const row = timeline.rows.find((row) => row.track === "MPI");
+            const wait = row.items.find((item) => data.timeline.texts[item.name] === "MPI_Barrier");
+            return (wait.end - 5e8) / 1e9;
+        }"""
+    )
+
+
+def test_the_heat_map_shows_which_rank_is_outside_mpi(visit, stepping):
+    tab = visit(stepping.path)
+    heat, then = Chart(tab, "Ranks over time"), during_the_slow_start(tab)
+    assert [heat.colour_at(then, rank) for rank in range(4)] == [BLUE, EMPTY, BLUE, BLUE]
+    expect(heat.tooltip_at(then, 1)).to_have_text(re.compile(r"At [\d.]+ s, rank 1: 0%"))
+    expect(heat.tooltip_at(then, 2)).to_have_text(re.compile(r"At [\d.]+ s, rank 2: 100%"))
+
+    tab.get_by_role("button", name="Light / dark").click()
+    assert heat.colour_at(then, 0) == DARK_BLUE
+    tab.get_by_label("Share of the time").select_option("gpu")
+    expect(heat.tooltip_at(then, 2)).to_have_text(re.compile(r"rank 2: 0%"))
+
+
+def test_a_chart_zooms_and_goes_back(visit, stepping):
+    tab = visit(stepping.path)
+    heat, then = Chart(tab, "Ranks over time"), during_the_slow_start(tab)
+    whole = heat.x_range()
+    heat.drag((then - 0.5, 0), (then, 2))
+    assert heat.x_range() == pytest.approx([then - 0.5, then], abs=(whole[1] - whole[0]) / 100)
+    heat.figure.dblclick()
+    assert heat.x_range() == whole
+
+
+def test_messages_by_size_and_by_pair_of_ranks(visit, stepping):
+    tab = visit(stepping.path)
+    sizes, traffic = Chart(tab, "Message sizes"), Chart(tab, "Point-to-point traffic")
+    expect(sizes.tooltip_at(2, 20)).to_have_text("40 messages of 4 B to under 8 B")
+    assert [traffic.colour_at(to, 0) for to in range(4)] == [EMPTY, BLUE, EMPTY, EMPTY]
+    expect(traffic.tooltip_at(0, 3)).to_have_text("From rank 3 to rank 0: 40 B")
+
+
+def test_a_kernel_on_each_rank(visit, stepping):
+    tab = visit(stepping.path)
+    tab.locator("#kernels tbody tr").first.click()
+    bars = Chart(tab, "Time on each rank")
+    assert [bars.colour_at(rank, 450e6) == GREEN for rank in range(4)] == [0, 0, 1, 0]
+    expect(bars.tooltip_at(2, 100e6)).to_have_text("600 ms on rank 2")
+    expect(Chart(tab, "Durations").tooltip_at(30e6 + 0.5, 10)).to_have_text("50 of about 30 ms")
+
+
+def test_groups_of_ranks_keep_their_place(visit, tmp_path):
+    """The last group is the smallest."""
+    SimulatedJob.of(200, 60_000).write_journal(tmp_path / "report")
+    mpiprof("merge", "report", cwd=tmp_path)
+    traffic = Chart(visit(tmp_path / "report"), "Point-to-point traffic")
+    expect(traffic.tooltip_at(100, 100)).to_contain_text("From ranks 99-101 to ranks 99-101")
+    expect(traffic.tooltip_at(1, 198.5)).to_contain_text("From ranks 198-199 to ranks 0-2")
+
+
+def test_the_roofline_by_level_and_precision(visit, with_counters):
+    tab = visit(with_counters.path)
+    roofline = Chart(tab, "Roofline")
+
+    def ceilings_and_points():
+        return roofline.ask(
+            """[view.model.legend.items.map((item) => item.label.value),
+                view.model.select_one("kernels").data_source.length]"""
+        )
+
+    assert ceilings_and_points() == [
+        ["DRAM: 3.35 TB/s", "fp64: 33.3 TFLOP/s", "fp32: 66.5 TFLOP/s"],
+        3,
+    ]
+    assert roofline.colour_at(350.5, 53.2e12) == ORANGE
+    expect(roofline.tooltip_at(0.0838, 260e9)).to_have_text(
+        "triad fp64 at DRAM: 0.0838 FLOP/byte 260 GFLOP/s, 92.5% of its roof", use_inner_text=True
+    )
+    tab.get_by_label("Memory level").select_option("all")
+    tab.get_by_label("Precision").select_option("fp64")
+    assert ceilings_and_points() == [["DRAM: 3.35 TB/s", "L2: 8.74 TB/s", "fp64: 33.3 TFLOP/s"], 4]
+
+
+def test_a_name_in_a_tooltip_stays_text(visit, with_counters):
+    name = "<img src=x>$$a$$ @x $index"
+    tab = visit(with_counters.path)
+    tab.evaluate("(name) => (data.kernels[0].label = name)", name)
+    tab.get_by_label("Precision").select_option("fp64")
+    expect(Chart(tab, "Roofline").tooltip_at(0.0838, 260e9)).to_contain_text(name)
+
+
+def test_charts_fit_a_phone(visit, stepping):
+    tab = visit(stepping.path, width=390)
+    assert tab.evaluate("document.documentElement.scrollWidth") == 390
+    assert Chart(tab, "Ranks over time").ask("view.frame.bbox.width") > 150
