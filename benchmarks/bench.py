@@ -16,7 +16,7 @@ BENCHMARKS = {
     for benchmark in (
         *(call_costs.burst, call_costs.threads, call_costs.sustained, call_costs.lammps),
         *(call_costs.empty_job, call_costs.agent, gpu_costs.launch, gpu_costs.roofline),
-        *(scale.large_merge, scale.growth, scale.parallel_merge, scale.aggregator),
+        *(scale.large_merge, scale.growth, scale.page, scale.parallel_merge, scale.aggregator),
     )
 }
 

@@ -21,7 +21,7 @@ from mpiprof.protocol import keys
 _AGENTS = 4096
 _OPENING = {
     "the first text": "performance.getEntriesByName('first-contentful-paint')[0]?.startTime",
-    "the first chart": "document.querySelector('.main-svg') && performance.now()",
+    "the first chart": "document.querySelector('[aria-busy=false]') && performance.now()",
 }
 
 
@@ -96,7 +96,7 @@ def _merge(ranks: int, events: int, command: Command | None = None) -> Usage:
     return usage_of(command or [MPIPROF, "merge", "merged"])
 
 
-def _seconds_to_open(page: Path, until: str) -> float:
+def _seconds_to_open(path: Path, until: str) -> float:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -106,7 +106,7 @@ def _seconds_to_open(page: Path, until: str) -> float:
         )
         tab = browser.new_page(viewport={"width": 1280, "height": 1200})
         time.sleep(2)  # The browser's own start is not the page's.
-        tab.goto(page.absolute().as_uri())
+        tab.goto(path.absolute().as_uri())
         milliseconds = tab.wait_for_function(until)
         return float(milliseconds.json_value()) / 1000
 
@@ -116,18 +116,23 @@ def large_merge() -> Iterator[Result]:
     yield Result("Merge, waits and page of 100 million events", large.cpu_s, "CPU-seconds", 90)
     yield Result("Its memory", large.peak_mb, "MB", 1074)
     yield Result("10 times the events take", large.cpu_s / small.cpu_s, "times as long", 11)
-    page = Path("merged/report.html")
-    yield Result("Its page", page.stat().st_size / 1e6, "MB", 10)
-    stages = {name: partial(_seconds_to_open, page, until) for name, until in _OPENING.items()}
-    seconds = in_turn("Seconds until Chromium shows", 3, dict(stages))
-    yield Result("It opens in", seconds["the first chart"], "s", 2)
 
 
 def growth() -> Iterator[Result]:
     few, many = _merge(410, 1_000_000), _merge(4100, 10_000_000)
     yield Result("10 times the ranks, as busy, take", many.cpu_s / few.cpu_s, "times as long", 11)
     yield Result("Memory for 4,100 ranks", many.peak_mb, "MB", 1074)
-    yield Result("Their page", Path("merged/report.html").stat().st_size / 1e6, "MB", 10)
+
+
+def page() -> Iterator[Result]:
+    path = Path("merged/report.html")
+    stages = {name: partial(_seconds_to_open, path, until) for name, until in _OPENING.items()}
+    for ranks, events in ((4, 1_000_000), (4096, 100_000_000)):
+        _merge(ranks, events)
+        name = f"The page of {ranks:,} ranks and {events:,} events"
+        yield Result(name, path.stat().st_size / 1e6, "MB", 10)
+        seconds = in_turn("Seconds until Chromium shows", 5, dict(stages))
+        yield Result("It opens in", seconds["the first chart"], "s", 2)
 
 
 def parallel_merge() -> Iterator[Result]:
