@@ -49,7 +49,7 @@ const spreadColumns = [
   { title: "Min", key: "min_ns", show: duration },
   { title: "Mean", key: "mean_ns", show: duration },
   { title: "Max", key: "max_ns", show: duration },
-  { title: "At rank", key: "max_rank" },
+  { title: "At rank", key: "max_rank", show: rankNumber },
 ];
 
 function drawTime() {

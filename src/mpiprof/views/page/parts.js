@@ -31,6 +31,7 @@ const duration = scaled(["ns", "µs", "ms", "s"]);
 const size = scaled(["B", "kB", "MB", "GB", "TB", "PB"]);
 const flops = scaled(["", "k", "M", "G", "T", "P"].map((prefix) => `${prefix}FLOP/s`));
 const count = (number) => (number === null ? "–" : NUMBERS.format(number));
+const rankNumber = (rank) => String(rank ?? "–");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (value) => (value === null ? "–" : `${value.toFixed(1)}%`);
 const wallNs = data.time.wall ? data.time.wall.mean_ns : 0;

@@ -22,7 +22,7 @@ function drawRun() {
     { title: "Host", key: "host", isText: true },
     { title: "GPUs", key: "gpus", isText: true },
     { title: "Ranks", key: "ranks" },
-    { title: "First rank", key: "first_rank" },
+    { title: "First rank", key: "first_rank", show: rankNumber },
     { title: "Did not exit with 0", key: "unfinished" },
     { title: "Clock error", key: "clock_error_ns", show: duration },
   ];
