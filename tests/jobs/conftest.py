@@ -1,11 +1,5 @@
 import pytest
-from support.profiling import profile
-
-
-def run_steps(build, device, folder, steps, *options, env=None, **expectations):
-    program = build.gpu_steps(device)
-    env = build.environment_for(device) | (env or {})
-    return profile(*options, program, *steps.split(), cwd=folder, env=env, **expectations)
+from support.scripts import run_steps
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from simulated_job import SimulatedJob
 from support.charts import Chart
 from support.profiling import mpiprof
+from support.scripts import run_script, run_steps
 
 BLUE, GREEN, ORANGE, EMPTY = "#0072b2", "#009e73", "#e69f00", "#f1f5f9"
 DARK_BLUE = "#2f96d3"
@@ -34,6 +35,42 @@ def test_the_heat_map_shows_which_rank_is_outside_mpi(visit, stepping):
     assert heat.colour_at(then, 0) == DARK_BLUE
     tab.get_by_label("Share of the time").select_option("gpu")
     expect(heat.tooltip_at(then, 2)).to_have_text(re.compile(r"rank 2: 0%"))
+
+
+def test_what_was_not_traced_is_not_shown_as_time_outside_mpi(visit, build, tmp_path):
+    steps = "0 sleep 100; 0 send 1; 1 recv 0; all barrier;" * 50
+    limits = ("--ranks", "0-1", "--delay", 2.5, "--duration", 1.5)
+    tab = visit(run_script(build, tmp_path, steps, *limits, ranks=3).path)
+    expect(tab.locator("#time")).to_contain_text("Hatched parts were not traced.")
+    expect(tab.locator("#heading")).to_contain_text("Waiting for others, at least")
+    rows, step_ns = tab.evaluate("[data.heat.mpi, data.extent.step_ns]")
+    traced_s = [sum(cell is not None for cell in row) * step_ns / 1e9 for row in rows]
+    assert traced_s[0] == traced_s[1] > 0 == traced_s[2]
+    assert (rows[1][0], rows[1][-1]) == (None, None)
+    heat = Chart(tab, "Ranks over time")
+    start, end = heat.x_range()
+    expect(heat.tooltip_at((start + end) / 2, 2)).to_contain_text("rank 2: not traced")
+
+
+def test_the_heat_map_ends_where_the_trace_was_cut(visit, build, tmp_path):
+    steps = "all barrier; all sleep 500;" + "all allreduce;" * 3000 + "all sleep 1000; all barrier;"
+    result = run_script(build, tmp_path, steps, "--max-size", "16K", ranks=2)
+    assert result.finding("trace_truncated")["ranks"] == [0, 1]
+    rows = visit(result.path).evaluate("data.heat.mpi")
+    assert [(row[0] is None, row[-1] is None) for row in rows] == [(False, True)] * 2
+
+
+def test_the_heat_map_says_when_dropped_events_lower_it(visit, build, stepping, tmp_path):
+    result = run_script(build, tmp_path, "all allreduce;" * 200_000, "--buffer-size=128K", ranks=1)
+    assert "events_dropped" in result.problems
+    expect(visit(result.path).locator("#time")).to_contain_text("cells can be too low")
+    expect(visit(stepping.path).locator("#time")).not_to_contain_text(re.compile("too low|traced"))
+
+
+def test_the_heat_map_says_what_lies_between_captures(visit, build, tmp_path):
+    captures = "start" + " capture:1 launch:2 sync capture:0 sleep:100" * 2
+    result = run_steps(build, "doubles", tmp_path, captures, "--capture-range=cudaProfilerApi")
+    expect(visit(result.path).locator("#time")).to_contain_text("between two captures")
 
 
 def test_a_chart_zooms_and_goes_back(visit, stepping):

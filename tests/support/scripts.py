@@ -1,4 +1,4 @@
-"""Running workloads/scripted.c."""
+"""Running the workloads that do as a test tells them."""
 
 from support.machine import OPEN_MPI
 from support.profiling import profile
@@ -18,3 +18,9 @@ def run_script(build, folder, steps, *options, ranks=4, mpi=OPEN_MPI, env=None, 
     program = (build.scripted(mpi), write_script(folder, steps))
     env = build.environment_for("doubles") | (env or {})
     return profile("-np", ranks, *options, *program, cwd=folder, env=env, **expectations)
+
+
+def run_steps(build, device, folder, steps, *options, env=None, **expectations):
+    program = build.gpu_steps(device)
+    env = build.environment_for(device) | (env or {})
+    return profile(*options, program, *steps.split(), cwd=folder, env=env, **expectations)

@@ -3,44 +3,16 @@
 import dataclasses
 from typing import Any
 
+from mpiprof.analysis.page.heat import TIME_BINS, heat_data
 from mpiprof.analysis.page.timeline import timeline_data
 from mpiprof.analysis.sql_views import has_kernels
 from mpiprof.analysis.summary import MOST_ROWS, Analysis
 from mpiprof.analysis.wording import brief
-from mpiprof.store.report import Report
 
 _LONGEST_NAME = 4000
 _MOST_GROUPS = 96  # Of ranks.
-_TIME_BINS = 120
 _DURATION_BINS = 24
 
-# An event adds to each bin that it spans. Nearly all lie in one, and are summed before that.
-_HEAT = """
-WITH spans AS (
-    SELECT rank, 'mpi' AS kind, start_ns, duration_ns, 1.0::DOUBLE AS weight FROM stored.mpi_events
-    WHERE first_of_call
-    UNION ALL SELECT rank, 'mpi', from_ns, to_ns - from_ns, mpi_ns / greatest(to_ns - from_ns, 1)
-    FROM polling_loops
-    UNION ALL SELECT rank, 'mpi', calls.start_ns, end_ns - calls.start_ns, 1
-    FROM stored.open_calls AS calls JOIN stored.ranks USING (rank) WHERE function LIKE 'MPI%'
-    UNION ALL SELECT rank, 'gpu', from_ns, length_ns, 1 FROM gpu_busy
-), summed AS (
-    SELECT kind, rank // {group} AS band, (start_ns - {origin}) // {step} AS first,
-        (start_ns + duration_ns - {origin}) // {step} AS last, sum(weight) AS weight,
-        sum(weight * duration_ns) AS total_ns,
-        sum(weight * ((start_ns - {origin}) % {step})) AS head_ns,
-        sum(weight * ((start_ns + duration_ns - {origin}) % {step})) AS tail_ns
-    FROM spans WHERE duration_ns > 0 GROUP BY kind, band, first, last
-), members AS (
-    SELECT rank // {group} AS band, count(*) AS ranks FROM stored.ranks WHERE traced GROUP BY band
-)
-SELECT kind, band, bin, least(100, round(100 * sum(CASE
-    WHEN first = last THEN total_ns WHEN bin = first THEN weight * {step} - head_ns
-    WHEN bin = last THEN tail_ns ELSE weight * {step} END) / {step} / ranks))::INTEGER AS percent
-FROM (SELECT *, unnest(range(greatest(first, 0), least(last + 1, {bins}))) AS bin FROM summed)
-    JOIN members USING (band)
-GROUP BY kind, band, bin, ranks
-"""
 # Counters as on the rank where it took longest, of those that measured it.
 _KERNELS = """
 CREATE OR REPLACE TEMP TABLE page_kernels AS
@@ -127,7 +99,7 @@ def page_data(analysis: Analysis) -> dict[str, Any]:
             coalesce(max(rank), 0) + 1 AS ranks FROM stored.ranks"""
     )
     group = -(-extent["ranks"] // _MOST_GROUPS)
-    step_ns = max(extent["end_ns"] - extent["origin_ns"], 0) // _TIME_BINS + 1
+    step_ns = max(extent["end_ns"] - extent["origin_ns"], 0) // TIME_BINS + 1
     numbers = {"most": MOST_ROWS, "longest": _LONGEST_NAME, "duration_bins": _DURATION_BINS}
     queries = dict(_ROWS)
     if has_kernels(report):
@@ -140,6 +112,7 @@ def page_data(analysis: Analysis) -> dict[str, Any]:
         "facts": report.rows(_FACTS)[0]
         | {
             "mpiprof_version": manifest.mpiprof_version,
+            "has_captures": manifest.limits.capture_range,
             "launcher": brief(" ".join(manifest.launcher), _LONGEST_NAME),
             "started_unix_ms": manifest.started_unix_ns // 10**6,
             "environment": {
@@ -150,7 +123,7 @@ def page_data(analysis: Analysis) -> dict[str, Any]:
         "time": {key: dataclasses.asdict(spread) for key, spread in summary.time.items()},
         "functions": list(map(dataclasses.asdict, summary.mpi)),
         "extent": extent | {"group": group, "step_ns": step_ns, "most_rows": MOST_ROWS},
-        "heat": _heat(report, extent, group, step_ns),
+        "heat": heat_data(report, extent, group, step_ns),
         "timeline": timeline_data(report),
         **{name: [] for name in _KERNEL_ROWS},
         **{
@@ -158,16 +131,3 @@ def page_data(analysis: Analysis) -> dict[str, Any]:
             for name, query in queries.items()
         },
     }
-
-
-def _heat(report: Report, extent: dict[str, int], group: int, step_ns: int) -> dict[str, Any]:
-    """Give each kind's percentages, as a row of times for each group of ranks."""
-    query = _HEAT.format(group=group, origin=extent["origin_ns"], step=step_ns, bins=_TIME_BINS)
-    traced = set(report.values(f"SELECT DISTINCT rank // {group} FROM stored.ranks WHERE traced"))
-    bands = range(-(-extent["ranks"] // group))
-    maps: dict[str, Any] = {}
-    for kind, band, place, percent in report.connection.execute(query).fetchall():
-        if kind not in maps:
-            maps[kind] = [[0 if each in traced else None] * _TIME_BINS for each in bands]
-        maps[kind][band][place] = percent
-    return maps

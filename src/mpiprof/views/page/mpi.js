@@ -81,12 +81,11 @@ function trafficChart() {
 
 function drawMpi() {
   if (!data.functions.length) return section("mpi").append(note("No MPI call was seen."));
-  const covered = data.run.waits_coverage;
   section("mpi").append(
     box("",
       functionsTable(),
       heading("Who made whom wait", "waits"),
-      note("Each wait is charged to the rank that started it.", covered !== null && covered < 0.99 && ` The analysis covers ${percent(100 * covered)} of the time in MPI.`),
+      note("Each wait is charged to the rank that started it.", areWaitsPartial && ` The analysis covers ${percent(100 * data.run.waits_coverage)} of the time in MPI.`),
       waitsTable(),
       firstRowsNote(data.waits, "causes"),
       heading("Call sites"),

@@ -7,6 +7,8 @@ const EVIDENCE = {
             counters_incomplete`,
 };
 
+const areWaitsPartial = (data.run.waits_coverage ?? 1) < 0.99;
+
 function drawHeading() {
   const { run, facts, time } = data;
   document.title = `mpiprof: ${run.command.slice(0, 80)}`;
@@ -18,7 +20,7 @@ function drawHeading() {
     ["Wall time", duration(run.wall_ns)],
     ["On the GPU", ofRank(time.gpu)],
     ["In MPI", ofRank(time.mpi)],
-    ["Waiting for others", ofRank(time.wait)],
+    [`Waiting for others${areWaitsPartial ? ", at least" : ""}`, ofRank(time.wait)],
     ["Load balance", ratio(run.load_balance)],
     ["Parallel efficiency", ratio(run.parallel_efficiency)],
   ].filter(([, value]) => value);
@@ -91,6 +93,10 @@ function drawTime() {
     heading("Ranks over time"),
     box("controls", choice("Share of the time", maps, (key) => ((shown = key), map.redraw()))),
     map,
-    note(`Each cell is the mean over ${duration(step_ns)}${isGrouped ? ` and ${group} ranks` : ""} of the trace. Drag over any chart to zoom, and double-click to go back.`),
+    note(`Each cell is the mean over ${duration(step_ns)}${isGrouped ? ` and ${group} ranks` : ""} of the trace. `,
+      data.heat[shown].flat().includes(null) && "Hatched parts were not traced. ",
+      data.facts.has_captures && "Time between two captures was not traced, and counts as 0%. ",
+      data.run.events_dropped > 0 && "Events were dropped, so cells can be too low. ",
+      "Drag over any chart to zoom, and double-click to go back."),
   );
 }
