@@ -133,8 +133,10 @@ function heatPlot({ values, x, across, yTitle, most, show, shade, describe }) {
   const shape = [values.length, values[0].length];
   const image = Bokeh.require("core/util/ndarray").ndarray(values.flat().map((value) => value ?? NaN), { dtype: "float64", shape });
   const mapper = new Bokeh.LinearColorMapper({ palette: shades(shade), low: 0, high: most, nan_color: "transparent" });
-  const hatching = { fill_color: null, line_color: null, hatch_pattern: "/", hatch_color: colour("grey") };
-  plot.quad({ left: across[0], right: across[1], bottom: y.range[0], top: y.range[1], ...hatching }); // Shows where there is no value.
+  if (values.flat().includes(null)) {
+    const hatching = { fill_color: null, line_color: null, hatch_pattern: "/", hatch_color: colour("grey") };
+    plot.quad({ left: across[0], right: across[1], bottom: y.range[0], top: y.range[1], ...hatching }); // Shows through empty cells.
+  }
   const cells = plot.image({
     image: [image],
     x: across[0],
