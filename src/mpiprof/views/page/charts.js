@@ -1,6 +1,5 @@
 // The charts, by BokehJS. It paints names as they are, and tooltips are made of text nodes.
 
-const FONT = "system-ui, sans-serif";
 const SHADES = 64;
 const MOST_ROWS_WITH_GAPS = 32;
 const TICK_DIGITS = 10; // Ticks are round numbers, and neighbours must differ however far one zooms.

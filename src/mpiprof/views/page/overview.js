@@ -7,7 +7,7 @@ const EVIDENCE = {
             counters_incomplete`,
 };
 
-const areWaitsPartial = (data.run.waits_coverage ?? 1) < 0.99;
+const areWaitsPartial = data.findings.some((finding) => finding.code === "waits_partial");
 
 function drawHeading() {
   const { run, facts, time } = data;

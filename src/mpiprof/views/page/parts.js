@@ -12,6 +12,7 @@ const box = (className, ...children) => element("div", { className }, ...childre
 const note = (...children) => element("p", { className: "note" }, ...children);
 const heading = (text, id = "") => element("h3", id ? { id } : {}, text);
 const section = (id) => document.getElementById(id);
+const FONT = "system-ui, sans-serif";
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 const shortened = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);

@@ -155,7 +155,7 @@ class Timeline {
     canvas.height = height * devicePixelRatio;
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    return Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle" });
+    return Object.assign(pen, { font: `12px ${FONT}`, textBaseline: "middle" });
   }
 
   draw(dragged = null) {
