@@ -8,12 +8,15 @@ NATIVE := $(shell find native slurm -type f ! -name '*.pyc')
 SOURCE := $(shell find src -type f ! -name '*.pyc')
 CXX_FILES := $(shell find native tests -name '*.cpp' -o -name '*.h')
 
+# tests/support/cuptis.py says what each is for.
+CUPTIS := $(addprefix $(VENV)/cupti/,12.0.90 12.6.80 12.9.79 13.1.115 13.5.76)
+
 .PHONY: demo test test-slow test-gpu lint format bench lock clean
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/mpiprof run -np 4 -o demo.mpiprof -f -- $(DEMO_VENV)/bin/python examples/heat.py
 
-test: $(VENV)/compiled
+test: $(VENV)/compiled $(CUPTIS)
 	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 test-slow: $(VENV)/compiled
@@ -51,6 +54,10 @@ $(VENV)/bin/pip $(DEMO_VENV)/bin/pip:
 $(VENV)/tools: pyproject.toml requirements.lock | $(VENV)/bin/pip
 	$(BIN)/python $(PIP_INSTALL) --group dev
 	touch $@
+
+$(VENV)/cupti/%: | $(VENV)/bin/pip
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ \
+	    'nvidia-cuda-cupti$(if $(filter 12.%,$*),-cu12)==$*'
 
 $(VENV)/installed: $(VENV)/tools $(NATIVE)
 	$(BIN)/python $(PIP_INSTALL) --no-build-isolation --editable . -C build-dir=build/native

@@ -4,9 +4,11 @@
 
 #include <mutex>
 
+#include "counters/call_arguments.h"
 #include "counters/hazards.h"
 #include "counters/planner.h"
-#include "cuda/activity.h"
+#include "counters/trace_pause.h"
+#include "cuda/callback_records.h"
 #include "cuda/cupti_library.h"
 #include "ring/clock.h"
 #include "ring/recorder.h"
@@ -17,37 +19,12 @@ namespace {
 // Not for ever: the measured kernel may be waiting for the launch that is held.
 constexpr int64_t kLongestHoldNs = 2 * kSecond;
 
-enum class Role : uint8_t {
-  kNone,
-  kLaunch,
-  kLaunchEx,
-  kCooperative,
-  kGraph,
-  kWait,
-  kBeginCapture,
-  kEndCapture
-};
-
-constexpr std::pair<std::string_view, Role> kRoles[] = {
-    {"cuLaunchKernel", Role::kLaunch},
-    {"cuLaunchKernelEx", Role::kLaunchEx},
-    {"cuLaunchCooperativeKernel", Role::kCooperative},
-    {"cuGraphLaunch", Role::kGraph},  // It may hold NCCL's kernels.
-    {"cuStreamWaitValue32", Role::kWait},
-    {"cuStreamWaitValue64", Role::kWait},
-    {"cuStreamBatchMemOp", Role::kWait},
-    {"cuStreamBeginCapture", Role::kBeginCapture},
-    {"cuStreamBeginCaptureToGraph", Role::kBeginCapture},
-    {"cuStreamEndCapture", Role::kEndCapture},
-};
-
 struct Call {
-  CUstream stream;
-  Dimensions dimensions;
-  bool is_cooperative;
+  Arguments arguments;
   Launch launch;
-  bool may_wait, has_profiler, is_measured, is_untraced;
+  bool is_under_way, may_wait, has_profiler, is_measured, is_untraced;
   int64_t start_ns;
+  uint64_t hazards_before;  // For a call that waits for the GPU.
 };
 
 struct Stay {
@@ -56,8 +33,6 @@ struct Stay {
   Stay* earlier;
 };
 
-Role roles[cuda::kDriverCallIds];
-bool uses_per_thread_stream[cuda::kDriverCallIds];
 Planner* planner;
 
 Mutex gate;
@@ -68,48 +43,24 @@ Mutex history;  // CUPTI's own threads take it.
 FlatMap<bool> counted;
 Stay* latest_stay;
 
-MPIPROF_THREAD_LOCAL int depth;  // Our own calls, and CUPTI's, come back here too.
 MPIPROF_THREAD_LOCAL Call current{};
-
-void read_launch(const CUlaunchConfig& config) {
-  current.stream = config.hStream;
-  current.dimensions = {{config.gridDimX, config.gridDimY, config.gridDimZ},
-                        {config.blockDimX, config.blockDimY, config.blockDimZ}};
-  for (unsigned index = 0; index < config.numAttrs; ++index) {
-    const CUlaunchAttribute& attribute = config.attrs[index];
-    current.is_cooperative |=
-        attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative;
-  }
-}
-
-void read_arguments(Role role, const void* arguments) {
-  if (role == Role::kLaunchEx) {
-    if (auto* config = static_cast<const cuLaunchKernelEx_params*>(arguments)->config)
-      read_launch(*config);
-  } else if (role == Role::kLaunch || role == Role::kCooperative) {
-    // The cooperative form has the same ones, less the last.
-    const auto* given = static_cast<const cuLaunchKernel_params*>(arguments);
-    read_launch({given->gridDimX, given->gridDimY, given->gridDimZ, given->blockDimX,
-                 given->blockDimY, given->blockDimZ, 0, given->hStream, nullptr, 0});
-    current.is_cooperative = role == Role::kCooperative;
-  } else if (role == Role::kGraph) {
-    current.stream = static_cast<const cuGraphLaunch_params*>(arguments)->hStream;
-  } else {
-    current.stream = *static_cast<const CUstream*>(arguments);
-  }
-}
 
 Shape* identify_kernel(const char* mangled) {
   CUdevice device;
-  if (!mangled || functions.cuCtxGetDevice(&device) != CUDA_SUCCESS) return nullptr;
-  Shape* shape = find_shape(mangled, device, current.dimensions);
-  if (!shape) return nullptr;
+  if (driver.cuCtxGetDevice(&device) != CUDA_SUCCESS) return nullptr;  // The launch will fail.
+  Shape* shape = find_shape(mangled ? mangled : "", device, current.arguments.dimensions);
+  if (!shape) {
+    if (is_only()) segment->count_lost_total();
+    return nullptr;
+  }
   Kernel& kernel = *shape->kernel;
-  if (current.is_cooperative) kernel.note(Obstacle::kCooperative);
+  const bool is_cooperative = current.arguments.is_cooperative;
+  if (is_cooperative) kernel.note(Obstacle::kCooperative);
+  if (!mangled) kernel.note(Obstacle::kWaitsForPeers);  // For all that we know.
   if (kernel.verdict.may_wait_for_peers) kernel.note(Obstacle::kWaitsForPeers);
   if (kernel.verdict.is_excluded) kernel.note(Obstacle::kExcluded);
   current.may_wait =
-      current.is_cooperative || kernel.verdict.may_wait_for_peers || kernel.verdict.is_excluded;
+      !mangled || is_cooperative || kernel.verdict.may_wait_for_peers || kernel.verdict.is_excluded;
   return shape;
 }
 
@@ -125,7 +76,7 @@ bool wait_at_gate(int64_t deadline_ns) {
 void pass_gate() {
   wait_at_gate(current.start_ns + kLongestHoldNs);
   ++calls_under_way;
-  if (current.launch.shape) planner->count(current.launch);
+  if (current.launch.shape && !is_denied()) planner->count(current.launch);
   if (is_profiler_taken) {
     was_disturbed = current.is_untraced = true;
   } else if (current.launch.shape && calls_under_way == 1 && !is_denied() &&
@@ -173,21 +124,18 @@ void take_profiler(Recorder* recorder) {
     return;
   }
   current.is_measured = planner->before(current.launch);
-  current.is_untraced = planner->profiler().is_tracing_paused();
+  current.is_untraced = planner->profiler().has_begun_pass();
   if (!current.is_measured) release_profiler(recorder);
 }
 
-void enter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  const Role role = roles[id];
-  current = {};
+void enter(Role role, const CUpti_CallbackData& call) {
+  current.is_under_way = true;
   current.start_ns = now_ns();
   current.launch = {call.context, nullptr, call.correlationId};
-  read_arguments(role, call.functionParams);
-  if (!current.stream && uses_per_thread_stream[id]) current.stream = CU_STREAM_PER_THREAD;
   // What goes into a graph does not run now.
-  if (role < Role::kBeginCapture && !is_capturing(current.stream)) {
+  if (queues_work(role) && !is_capturing(current.arguments.stream)) {
     current.may_wait = true;
-    if (role < Role::kGraph) current.launch.shape = identify_kernel(call.symbolName);
+    if (launches_kernel(role)) current.launch.shape = identify_kernel(call.symbolName);
   }
   pass_gate();
   if (current.has_profiler) take_profiler(Recorder::get());
@@ -196,74 +144,75 @@ void enter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
 
 void leave(Role role, CUresult result) {
   const bool has_run = result == CUDA_SUCCESS;
-  if (role == Role::kBeginCapture && has_run) note_capture(+1);
-  if (role == Role::kEndCapture && (has_run || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
-                                    result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED)) {
-    note_capture(-1);
-  }
-  if (current.may_wait && has_run && !is_denied())
-    note_work_that_may_wait(current.launch.context, current.stream);
+  const auto& [context, stream, dimensions, _] = current.arguments;
+  if (role == Role::kBeginCapture && has_run) note_capture_begun(stream);
+  if (role == Role::kEndCapture && (has_run || !is_capturing(stream))) note_capture_ended(stream);
+  if (queues_work(role) && has_run) note_context_with_work(context);
+  if (current.may_wait && has_run && !is_denied()) note_work_that_may_wait(context, stream);
   if (current.is_measured) {
     planner->after(observe(was_disturbed) || !has_run);
     release_profiler(Recorder::get());
   }
-  if (const Shape* shape = current.launch.shape; shape && current.is_untraced && has_run) {
-    const CandidateCell& kernel = *shape->kernel->cell;
-    cuda::add_measured_launch(kernel.mangled, kernel.device, current.dimensions.grid,
-                              current.dimensions.block, current.launch.correlation,
-                              current.start_ns);
+  if (current.launch.shape && has_run && (current.is_untraced || is_only())) {
+    cuda::add_untraced_launch(*current.launch.shape->kernel, dimensions, current.launch.correlation,
+                              current.start_ns, current.is_untraced);
   }
+  current.is_under_way = false;
   std::lock_guard lock(gate);
   --calls_under_way;
 }
 
-bool enable_callbacks(CUpti_SubscriberHandle subscriber) {
-  const auto enable = [&](CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    return succeeded("cuptiEnableCallback",
-                     cuda::cupti.cuptiEnableCallback(1, subscriber, domain, id));
-  };
-  for (uint32_t id = 1; id < cuda::kDriverCallIds; ++id) {
-    const char* name = nullptr;
-    cuda::cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
-    for (const auto& [stem, role] : kRoles) {
-      if (!name || std::string_view(name, std::strcspn(name, "_")) != stem) continue;
-      roles[id] = role;
-      uses_per_thread_stream[id] = std::strstr(name, "_ptsz");
-      if (!enable(CUPTI_CB_DOMAIN_DRIVER_API, id)) return false;
-    }
-  }
-  return enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+bool enable_callbacks() {
+  return succeeded("cuptiEnableCallback", enable_callbacks_with_a_role()) &&
+         succeeded("cuptiEnableCallback", cuda::cupti.cuptiEnableCallback(
+                                              1, cuda::cupti.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                              CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING));
 }
 
 }  // namespace
 
-void start(Segment& own_segment, CUpti_SubscriberHandle subscriber) {
+void start(Segment& own_segment) {
   const char* metrics = std::getenv(kMetricsVariable);
   if (!metrics || !*metrics || !(status = own_segment.add(CountersCell{}))) return;
   segment = &own_segment;
   segment->show_to_agent(*status);
-  if (load_functions() && load_filters() && enable_callbacks(subscriber))
-    publish(planner, create<Planner>());
+  // With no trace, launches are counted here even if none can be measured.
+  const bool can_measure = load_functions() && load_filters();
+  if ((can_measure || is_only()) && enable_callbacks()) publish(planner, create<Planner>());
 }
 
 bool is_on() { return observe(planner); }
 
-void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (!is_on() || id >= cuda::kDriverCallIds || roles[id] == Role::kNone) return;
-  if (call.callbackSite == CUPTI_API_ENTER) {
-    if (!depth++) enter(id, call);
-  } else if (depth) {
-    if (depth == 1) leave(roles[id], *static_cast<const CUresult*>(call.functionReturnValue));
-    --depth;
+void before_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const Role role = is_on() ? role_of(id) : Role::kNone;
+  if (role == Role::kNone) return;
+  current = {};
+  current.arguments = read_arguments(id, call);
+  current.hazards_before = work_noted_so_far();
+  if (!synchronizes(role)) enter(role, call);
+}
+
+void after_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const Role role = is_on() ? role_of(id) : Role::kNone;
+  if (role == Role::kNone) return;
+  const CUresult result = *static_cast<const CUresult*>(call.functionReturnValue);
+  const Arguments& given = current.arguments;
+  if (current.is_under_way) {
+    leave(role, result);
+  } else if (role == Role::kContextSynchronize && result == CUDA_SUCCESS) {
+    note_context_synchronized(given.context, current.hazards_before);
+  } else if (role == Role::kStreamSynchronize && result == CUDA_SUCCESS) {
+    note_stream_synchronized(given.context, given.stream, current.hazards_before);
   }
 }
 
 void on_context_end(CUcontext context) {
-  if (!is_on() || depth) return;
+  if (!is_on() || current.is_under_way) return;
   const bool is_free = wait_at_gate(now_ns() + kLongestHoldNs);
   is_profiler_taken = true;
   gate.unlock();
   forget_hazards_of(context);
+  forget_context_with_work(context);
   if (!is_free) return;
   planner->forget_context(context);
   std::lock_guard lock(gate);

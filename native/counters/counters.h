@@ -9,10 +9,18 @@
 namespace mpiprof::counters {
 
 // Does nothing unless metrics were asked for.
-void start(Segment& segment, CUpti_SubscriberHandle subscriber);
+void start(Segment& segment);
 bool is_on();
 
-void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
+// --counters-only: activity tracing is never on, and launches are counted from their callbacks.
+inline bool is_only() {
+  static const bool only = setting(kCountersOnlyVariable);
+  return only;
+}
+
+// Not for calls that are made inside another.
+void before_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
+void after_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
 void on_context_end(CUcontext context);
 
 // Launches during a pass are counted from their callbacks, whatever CUPTI then records of them.

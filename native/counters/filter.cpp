@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "counters/functions.h"
+#include "nvtx/operations.h"
 #include "nvtx/ranges.h"
 
 namespace mpiprof::counters {
@@ -25,12 +26,17 @@ struct Term {
 
   bool is_step() const { return kind == 'S' || kind == 'A'; }
 
-  bool matches(StringId text) {
-    if (const bool* known = verdicts.find({text})) return *known;
-    const std::string_view view = segment->text(text);
-    char* copy = strndup(view.data(), view.size());
+  bool is_in(std::string_view text) const {
+    char* copy = strndup(text.data(), text.size());
     const bool verdict = copy && regexec(&pattern, copy, 0, nullptr, 0) == 0;
     std::free(copy);
+    return verdict;
+  }
+
+  bool matches(StringId text) {
+    if (const bool* known = verdicts.find({text})) return *known;
+    const std::string_view whole = segment->text(text);
+    const bool verdict = is_in(whole) || (is_step() && is_in(nvtx::operation_of(whole)));
     if (bool* place = verdicts.find_or_add({text})) *place = verdict;
     return verdict;
   }
@@ -125,12 +131,12 @@ bool path_holds(Term* path, Term* last_step, const nvtx::OpenRange* open, size_t
 
 bool load_filters() {
   const char *name = given(kKernelVariable), *exclusion = given(kExcludeVariable);
-  has_wanted = name;
-  has_excluded = exclusion;
   if (const char* forms = given(kNameFormsVariable)) name_forms = strdup(forms);
   const bool loaded = name_forms && (!name || compile(wanted, name)) &&
                       (!exclusion || compile(excluded, exclusion)) &&
                       (!given(kRangesVariable) || load_terms(given(kRangesVariable)));
+  has_wanted = loaded && name;
+  has_excluded = loaded && exclusion;
   if (!loaded) deny(Denial::kError, segment->intern("the kernel filters could not be compiled"));
   return loaded;
 }

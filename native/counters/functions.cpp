@@ -30,8 +30,6 @@ bool load_functions() {
   functions.name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name)); \
   if (!functions.name) missing = #name;
   MPIPROF_PROFILER_FUNCTIONS(MPIPROF_LOAD)
-  library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  MPIPROF_DRIVER_FUNCTIONS(MPIPROF_LOAD)
 #undef MPIPROF_LOAD
   if (missing) deny(Denial::kOldCupti, segment->intern(missing));
   if (!missing) load_host_library_beside_cupti();
@@ -43,6 +41,8 @@ void deny(Denial cause, StringId detail) {
   status->detail = detail;
   publish(status->denial, cause);
 }
+
+void deny_for_lack_of_memory() { deny(Denial::kError, segment->intern("there was no memory")); }
 
 bool succeeded(const char* function, CUptiResult result) {
   if (result == CUPTI_SUCCESS) return true;

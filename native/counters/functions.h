@@ -1,4 +1,4 @@
-// The functions of libcupti and libcuda that only counters need. An older CUPTI lacks some.
+// The functions of libcupti that only counters need. An older CUPTI lacks some.
 #pragma once
 
 #include <cupti.h>
@@ -6,6 +6,7 @@
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
+#include "cuda/driver_library.h"
 #include "ring/segment.h"
 
 namespace mpiprof::counters {
@@ -31,22 +32,13 @@ namespace mpiprof::counters {
   X(cuptiRangeProfilerStart)                      \
   X(cuptiRangeProfilerStop)
 
-#define MPIPROF_DRIVER_FUNCTIONS(X) \
-  X(cuCtxGetDevice)                 \
-  X(cuCtxSynchronize)               \
-  X(cuDeviceGetAttribute)           \
-  X(cuDeviceGetUuid_v2)             \
-  X(cuEventCreate)                  \
-  X(cuEventQuery)                   \
-  X(cuEventRecord)                  \
-  X(cuStreamIsCapturing)
-
 struct Functions {
 #define MPIPROF_MEMBER(name) decltype(&::name) name;
   MPIPROF_PROFILER_FUNCTIONS(MPIPROF_MEMBER)
-  MPIPROF_DRIVER_FUNCTIONS(MPIPROF_MEMBER)
 #undef MPIPROF_MEMBER
 };
+
+using cuda::driver;
 
 inline Functions functions;
 inline Segment* segment;
@@ -56,6 +48,7 @@ bool load_functions();
 
 // Ends all measuring in this process. The agent tells the user at once.
 void deny(Denial cause, StringId detail);
+void deny_for_lack_of_memory();
 inline bool is_denied() { return observe(status->denial) != Denial::kNone; }
 
 // Denies, unless the result is a success.

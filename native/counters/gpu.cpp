@@ -9,8 +9,8 @@ bool is_among(const char** names, size_t count, std::string_view wanted) {
   return std::any_of(names, names + count, [&](const char* name) { return wanted == name; });
 }
 
-bool chip_has(const Gpu& gpu, char* metric) {
-  char* suffix = std::strchr(metric, '.');
+bool chip_has(const Gpu& gpu, const char* metric) {
+  const char* suffix = std::strchr(metric, '.');
   for (int type = 0; suffix && type < CUPTI_METRIC_TYPE__COUNT; ++type) {
     MPIPROF_PARAMETERS(CUpti_Profiler_Host_GetBaseMetrics_Params, bases);
     bases.pHostObject = gpu.host;
@@ -22,11 +22,9 @@ bool chip_has(const Gpu& gpu, char* metric) {
     MPIPROF_PARAMETERS(CUpti_Profiler_Host_GetSubMetrics_Params, below);
     below.pHostObject = gpu.host;
     below.metricType = bases.metricType;
-    below.pMetricName = metric;
-    *suffix = '\0';
-    const CUptiResult result = functions.cuptiProfilerHostGetSubMetrics(&below);
-    *suffix = '.';
-    return result == CUPTI_SUCCESS && is_among(below.ppSubMetrics, below.numOfSubmetrics, suffix);
+    below.pMetricName = metric;  // CUPTI 12 refuses a name without its suffix.
+    return functions.cuptiProfilerHostGetSubMetrics(&below) == CUPTI_SUCCESS &&
+           is_among(below.ppSubMetrics, below.numOfSubmetrics, suffix);
   }
   return false;
 }
@@ -48,9 +46,9 @@ bool choose_metrics(Gpu& gpu) {
 
 bool open_host(Gpu& gpu, CUdevice device) {
   int is_mps = 0;
-  functions.cuDeviceGetAttribute(&is_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
+  driver.cuDeviceGetAttribute(&is_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
   if (is_mps) return deny(Denial::kMps, 0), false;
-  functions.cuDeviceGetUuid_v2(&gpu.uuid, device);
+  driver.cuDeviceGetUuid_v2(&gpu.uuid, device);
 
   MPIPROF_PARAMETERS(CUpti_Profiler_Initialize_Params, initialize);
   MPIPROF_PARAMETERS(CUpti_Device_GetChipName_Params, chip);
@@ -104,7 +102,7 @@ Gpu* Gpu::of(CUdevice device) {
   if (place && *place) return *place;
   Gpu* gpu = place ? create<Gpu>() : nullptr;
   if (gpu && open_host(*gpu, device) && choose_metrics(*gpu) && schedule(*gpu)) return *place = gpu;
-  deny(Denial::kError, segment->intern("there was no memory"));  // Unless another cause is known.
+  deny_for_lack_of_memory();  // Unless another cause is known.
   return nullptr;
 }
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "counters/counters.h"
 #include "counters/functions.h"
 
 namespace mpiprof::counters {
@@ -26,6 +27,27 @@ Key shape_key(Key kernel, const Dimensions& dimensions) {
   return {kernel.first, mix(fingerprint(bytes).first, kernel.second)};
 }
 
+uint32_t crc32(std::string_view text) {
+  uint32_t sum = ~0u;
+  for (const unsigned char byte : text) {
+    sum ^= byte;
+    for (int bit = 0; bit < 8; ++bit) sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+  }
+  return ~sum;
+}
+
+// The variable reads "A:B,A:B": the CRC-32 of a mangled name, and its share in millionths.
+double earlier_share_of(const char* mangled) {
+  char* rest = std::getenv(kHotKernelsVariable);
+  if (!rest || !*rest) return -1;
+  for (const uint32_t wanted = crc32(mangled); *rest; rest += *rest != '\0') {
+    const uint32_t name = std::strtoul(rest, &rest, 10);
+    const double share = *rest ? std::strtoul(rest + 1, &rest, 10) / 1e6 : 0;
+    if (name == wanted) return share;
+  }
+  return 0;
+}
+
 Kernel* find_kernel(const char* mangled, Key key) {
   Kernel** place = kernels.find_or_add(key);
   if (!place || *place) return place ? *place : nullptr;
@@ -33,7 +55,9 @@ Kernel* find_kernel(const char* mangled, Key key) {
   cell.device = key.second;
   cell.mangled = segment->intern(mangled);
   CandidateCell* shared = segment->add(cell);
-  Kernel* kernel = shared ? create<Kernel>(shared, judge_name(mangled), first_kernel) : nullptr;
+  Kernel* kernel =
+      shared ? create<Kernel>(shared, judge_name(mangled), first_kernel, earlier_share_of(mangled))
+             : nullptr;
   return kernel ? *place = first_kernel = kernel : nullptr;
 }
 
@@ -74,6 +98,21 @@ void add_duration(const char* mangled, uint32_t device, const Dimensions& dimens
   }
 }
 
+void add_threads(Shape& shape) {
+  double threads = 1;
+  for (int axis = 0; axis < 3; ++axis)
+    threads *= double(shape.dimensions.grid[axis]) * shape.dimensions.block[axis];
+  const auto warps = int64_t(std::clamp(threads / 32, 1.0, 1e9));
+  std::lock_guard lock(mutex);
+  for (int64_t* sum : {&recent_ns, &total_ns, &shape.recent_ns, &shape.total_ns}) *sum += warps;
+}
+
+void note_traced_pass(const char* mangled, uint32_t device) {
+  const Key key = kernel_key(mangled, device);
+  std::lock_guard lock(mutex);
+  if (Kernel** known = kernels.find(key); known && *known) (*known)->note_traced_pass();
+}
+
 Shape* take_a_look() {
   std::lock_guard lock(mutex);
   for (Shape* shape = first_shape; shape; shape = shape->next) {
@@ -87,7 +126,8 @@ Shape* take_a_look() {
     if (Shape* shape = std::exchange(kernel->hottest, nullptr)) {
       shape->heat =
           std::max(double(kernel->recent_ns) / recent_ns, double(kernel->total_ns) / total_ns);
-      if (shape->heat >= kHotShare) enqueue(queue, shape);
+      if (kernel->earlier_share >= 0) shape->heat = kernel->earlier_share;
+      if (is_only() ? shape->heat > 0 : shape->heat >= kHotShare) enqueue(queue, shape);
     }
     kernel->recent_ns = kernel->total_ns = 0;
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "counters/filter.h"
+#include "ring/layout.h"
 
 namespace mpiprof::counters {
 
@@ -15,11 +16,22 @@ struct Dimensions {
 struct Shape;
 
 struct Kernel {
-  void note(Obstacle obstacle) { cell->obstacle = obstacle; }
+  // A traced pass stays in the cell, since the kernel's samples are read in the light of it.
+  void note(Obstacle latest) {
+    obstacle = latest;
+    Obstacle shown = observe(cell->obstacle);
+    if (shown != Obstacle::kTraced)
+      __atomic_compare_exchange(&cell->obstacle, &shown, &latest, false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
+  }
+  void note_traced_pass() { publish(cell->obstacle, Obstacle::kTraced); }
 
   CandidateCell* cell;
   NameVerdict verdict;
   Kernel* next;
+  // Its share of the GPU time in the report of --kernels-from. Negative if there is no such report.
+  double earlier_share;
+  Obstacle obstacle = Obstacle::kNotSelected;
   uint32_t samples = 0;
   // While a look is taken.
   int64_t recent_ns = 0, total_ns = 0;
@@ -47,8 +59,13 @@ Shape* find_shape(const char* mangled, uint32_t device, const Dimensions& dimens
 void add_duration(const char* mangled, uint32_t device, const Dimensions& dimensions,
                   int64_t duration_ns);
 
+// With --counters-only no launch is timed, and its threads stand for its duration.
+void add_threads(Shape& shape);
+
+void note_traced_pass(const char* mangled, uint32_t device);
+
 // Gives, hottest first, the busiest shape of each kernel that holds 1% of the GPU time since the
-// last look, or of all so far.
+// last look, or of all so far. Threads are too rough a guide to leave any kernel out by.
 Shape* take_a_look();
 void forget_heat();
 

@@ -1,6 +1,8 @@
 #include "counters/planner.h"
 
+#include "counters/counters.h"
 #include "counters/hazards.h"
+#include "counters/trace_pause.h"
 #include "counters/turn.h"
 #include "cuda/flusher.h"
 #include "ring/clock.h"
@@ -17,6 +19,8 @@ constexpr int64_t kRestNs = 20 * kMillisecond;
 // By default: 2 s at first, so that start-up cannot use it all, then 4 s, then 4% of the run.
 constexpr int64_t kFirstBudgetNs = 2 * kSecond;
 constexpr int64_t kShortRunsBudgetNs = 4 * kSecond;
+// A run with --counters-only has no other purpose.
+constexpr int64_t kOnlyCountersBudgetNs = 60 * kSecond;
 
 // The agent warns the user if the time passes.
 void expect_end_within(int64_t patience_ns, const Kernel& kernel) {
@@ -27,7 +31,7 @@ void expect_end_within(int64_t patience_ns, const Kernel& kernel) {
 void stop_expecting() { publish<int64_t>(status->alarm_ns, 0); }
 
 bool is_barred(const Kernel& kernel) {
-  const Obstacle obstacle = kernel.cell->obstacle;
+  const Obstacle obstacle = kernel.obstacle;
   return obstacle == Obstacle::kExcluded || obstacle == Obstacle::kWaitsForPeers ||
          obstacle == Obstacle::kCooperative;
 }
@@ -61,12 +65,15 @@ void Planner::count(Launch& launch) {
     look_at_ns_ = now + kShortestLookIntervalNs;
     forget_heat();
   }
+  if (is_only()) add_threads(shape);
   if (!shape.kernel->verdict.is_named || !is_in_wanted_ranges()) return;
   ++shape.matches;
   launch.is_selected =
       ++matches_ > skip_ && (!most_launches_ || matches_ <= skip_ + most_launches_);
-  if (launch.is_selected && shape.kernel->cell->obstacle == Obstacle::kNotSelected)
-    shape.kernel->note(has_filters() ? Obstacle::kTooFewLaunches : Obstacle::kNotHot);
+  if (launch.is_selected && shape.kernel->obstacle == Obstacle::kNotSelected) {
+    const bool is_due = (has_filters() || is_only()) && shape.kernel->earlier_share != 0;
+    shape.kernel->note(is_due ? Obstacle::kTooFewLaunches : Obstacle::kNotHot);
+  }
 }
 
 bool Planner::has_business_with(const Launch& launch) const {
@@ -139,7 +146,8 @@ bool Planner::is_worth_a_sample(const Shape& shape) const {
   const int64_t change_ns = std::abs(observe(shape.usual_ns) - then_ns);
   const bool has_changed = !has_filters() && change_ns > then_ns / 4 + 5000;
   return (!shape.is_sampled || has_changed) && shape.attempts < kMostAttempts &&
-         shape.kernel->samples < kMostSamplesOfAKernel && !is_barred(*shape.kernel);
+         shape.kernel->samples < kMostSamplesOfAKernel && !is_barred(*shape.kernel) &&
+         shape.kernel->earlier_share != 0;
 }
 
 bool Planner::is_safe(const Launch& launch) {
@@ -151,18 +159,20 @@ bool Planner::is_safe(const Launch& launch) {
 }
 
 // What still runs would be counted with the measured kernel.
-bool Planner::drain() {
+bool Planner::drain(CUcontext ahead_of_pause) {
   has_waited_ = true;
   expect_end_within(30 * kSecond, earlier_kernel_ ? *earlier_kernel_ : *latest_kernel_);
-  const bool is_idle = functions.cuCtxSynchronize() == CUDA_SUCCESS;
+  const bool is_idle = driver.cuCtxSynchronize() == CUDA_SUCCESS &&
+                       (!ahead_of_pause || synchronize_other_contexts(ahead_of_pause));
   stop_expecting();
   return is_idle;
 }
 
 bool Planner::has_time() const {
   const int64_t run_ns = now_ns() - first_launch_ns_ - spent_ns_;
-  const int64_t by_default_ns =
-      std::max(std::min(kFirstBudgetNs + run_ns / 4, kShortRunsBudgetNs), run_ns / 25);
+  const int64_t least_ns =
+      is_only() ? kOnlyCountersBudgetNs : std::min(kFirstBudgetNs + run_ns / 4, kShortRunsBudgetNs);
+  const int64_t by_default_ns = std::max(least_ns, run_ns / 25);
   if (given_budget_ns_) return spent_ns_ < given_budget_ns_;
   // Launches that were counted out are wanted. On a busy host, setting up alone could use it all.
   return most_launches_ || spent_ns_ - set_up_ns_ < by_default_ns;
@@ -207,7 +217,7 @@ bool Planner::begin_pass(const Launch& launch) {
     rest_until_ns_ = now_ns() + kRestNs;
     return false;
   }
-  if (!drain()) return profiler_.disable(), false;
+  if (!drain(launch.context)) return profiler_.disable(), false;
 
   pass_start_ns_ = now_ns();
   if (is_first) {
@@ -218,21 +228,22 @@ bool Planner::begin_pass(const Launch& launch) {
   if (!profiler_.begin_pass(launch.context, *gpu, shape, replays)) return false;
   // The pass that counts FLOPs can slow a kernel 30 times, and a replay also saves GPU memory.
   const int64_t usual_ns = observe(shape.usual_ns);
-  expect_end_within((replays ? 20 * kSecond : 2 * kSecond) + 100 * usual_ns, kernel);
+  const bool may_be_long = replays || is_only();  // The latter knows no usual duration.
+  expect_end_within((may_be_long ? 20 * kSecond : 2 * kSecond) + 100 * usual_ns, kernel);
   return true;
 }
 
 void Planner::look() {
   const int64_t age_ns = now_ns() - first_launch_ns_ - spent_ns_;
   // Early on the host is far ahead of the GPU, and no record has come by itself.
-  if (age_ns < 2 * kShortestLookIntervalNs && drain())
+  if (!is_only() && age_ns < 2 * kShortestLookIntervalNs && drain())
     cuda::flush_what_has_finished(now_ns() + 100 * kMillisecond);
   look_at_launch_ = 4 * launches_in_window_;
   look_at_ns_ = now_ns() + std::max(kShortestLookIntervalNs, age_ns / 2);
   queue_ = take_a_look();
   target_ = nullptr;
   for (Shape* shape = queue_; shape; shape = shape->next_in_queue) {
-    if (shape->kernel->cell->obstacle == Obstacle::kNotHot)
+    if (shape->kernel->obstacle == Obstacle::kNotHot)
       shape->kernel->note(Obstacle::kTooFewLaunches);
   }
 }

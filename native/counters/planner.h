@@ -41,7 +41,8 @@ class Planner {
   bool is_worth_a_sample(const Shape& shape) const;
   bool is_safe(const Launch& launch);
   bool has_time() const;
-  bool drain();
+  // Given the current context, it waits for the others too.
+  bool drain(CUcontext ahead_of_pause = nullptr);
   bool should_replay(const Shape& shape, const Gpu& gpu) const;
   bool begin_pass(const Launch& launch);
   void look();

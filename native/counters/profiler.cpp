@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "counters/trace_pause.h"
 #include "counters/turn.h"
-#include "cuda/cupti_library.h"
 #include "ring/clock.h"
 
 namespace mpiprof::counters {
@@ -16,16 +16,16 @@ bool renew(T*& array, size_t count) {
 }
 
 bool out_of_memory() {
-  deny(Denial::kError, segment->intern("there was no memory"));
+  deny_for_lack_of_memory();
   return false;
 }
 
 }  // namespace
 
 bool Profiler::begin_pass(CUcontext context, const Gpu& gpu, Shape& shape, bool replays) {
-  constexpr auto kKernels = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  is_paused_ = succeeded("cuptiActivityDisable", functions.cuptiActivityDisable(kKernels));
-  if (is_paused_ && enable(context) && (sample_ || start_sample(gpu, shape, replays))) {
+  has_begun_pass_ = true;
+  if (!pause_trace()) shape.kernel->note_traced_pass();
+  if (enable(context) && (sample_ || start_sample(gpu, shape, replays))) {
     MPIPROF_PARAMETERS(CUpti_RangeProfiler_Start_Params, start);
     start.pRangeProfilerObject = object_;
     if (MPIPROF_CALL(cuptiRangeProfilerStart, start)) return true;
@@ -39,7 +39,7 @@ bool Profiler::end_pass(bool disturbed) {
   MPIPROF_PARAMETERS(CUpti_RangeProfiler_DecodeData_Params, decode);
   stop.pRangeProfilerObject = decode.pRangeProfilerObject = object_;
   const bool is_sound =
-      MPIPROF_CALL(cuptiRangeProfilerStop, stop) && functions.cuCtxSynchronize() == CUDA_SUCCESS &&
+      MPIPROF_CALL(cuptiRangeProfilerStop, stop) && driver.cuCtxSynchronize() == CUDA_SUCCESS &&
       MPIPROF_CALL(cuptiRangeProfilerDecodeData, decode) && !decode.numOfRangeDropped && !disturbed;
   if (!is_sound) {
     sample_->passes_done = 0;
@@ -58,11 +58,7 @@ bool Profiler::end_pass(bool disturbed) {
 }
 
 void Profiler::resume_tracing() {
-  if (std::exchange(is_paused_, false) &&
-      !succeeded("cuptiActivityEnable",
-                 cuda::cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL))) {
-    status->trace_lost = 1;
-  }
+  if (std::exchange(has_begun_pass_, false)) resume_trace();
 }
 
 void Profiler::disable() {

@@ -13,7 +13,8 @@ class Profiler {
  public:
   Shape* shape_in_progress() const { return sample_ ? shape_ : nullptr; }
   CUcontext context() const { return context_; }
-  bool is_tracing_paused() const { return is_paused_; }
+  // Or tried to. Until resume_tracing(), kernels may have no records.
+  bool has_begun_pass() const { return has_begun_pass_; }
 
   // The GPU must be idle. `replays` counts only for a sample's first pass.
   bool begin_pass(CUcontext context, const Gpu& gpu, Shape& shape, bool replays);
@@ -32,7 +33,7 @@ class Profiler {
 
   CUcontext context_ = nullptr;
   CUpti_RangeProfiler_Object* object_ = nullptr;
-  bool is_paused_ = false;
+  bool has_begun_pass_ = false;
 
   const Gpu* gpu_ = nullptr;
   Shape* shape_ = nullptr;

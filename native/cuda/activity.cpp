@@ -1,14 +1,10 @@
 #include "cuda/activity.h"
 
-#include <algorithm>
-#include <cstdio>
-#include <string_view>
-
 #include "counters/counters.h"
-#include "cuda/cupti_library.h"
+#include "cuda/driver_calls.h"
+#include "cuda/totals.h"
 #include "ring/clock.h"
 #include "ring/modules.h"
-#include "ring/recorder.h"
 
 namespace mpiprof::cuda {
 namespace {
@@ -26,26 +22,26 @@ static_assert(offsetof(Memcpy, bytes) == 8 && offsetof(Memcpy, correlationId) ==
 static_assert(offsetof(Memset, bytes) == 8 && offsetof(Memset, memoryKind) == 50);
 static_assert(offsetof(Device, uuid) == 120 && offsetof(Device, name) == 136);
 
-// An unforced flush withholds a whole buffer while one record in it is unfinished.
-constexpr size_t kBufferBytes = 256 << 10;
+// For the error in aligning the GPU's clock, CUPTI's and ours.
+constexpr int64_t kClockSlackNs = kSecond;
 
-const char* driver_call_names[kDriverCallIds];
 int64_t clock_offset_ns;
 
-bool starts_or_awaits_work(std::string_view name) {
-  for (const char* part :
-       {"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "Prefetch", "Synchronize"}) {
-    if (name.find(part) != name.npos) return true;
-  }
-  return false;
+// A forced flush hands over running work with zero times, and CUPTI has given times of 2^63.
+template <typename Record>
+bool is_timed(Recorder& recorder, const Record& record) {
+  const int64_t offset_ns = observe(clock_offset_ns);
+  const int64_t earliest = recorder.segment().process().start_ns - kClockSlackNs - offset_ns;
+  const int64_t latest = recorder.now_ns() + kClockSlackNs - offset_ns;
+  return record.start >= uint64_t(std::max<int64_t>(earliest, 1)) && record.start <= record.end &&
+         record.end <= uint64_t(latest);
 }
 
-// Counts a record in its total, and sets its event's times. A forced flush hands over work that
-// is still running with a zero end.
+// Counts a record in its total, and sets its event's times.
 template <typename Record, typename Cell, typename Event>
 void add(Recorder& recorder, const Record& record, Cell& total, Event& event) {
   ++total.count;
-  if (record.start && record.end >= record.start) {
+  if (is_timed(recorder, record)) {
     event.start_ns = record.start + observe(clock_offset_ns);
     event.duration_ns = record.end - record.start;
     total.total_ns += event.duration_ns;
@@ -55,15 +51,6 @@ void add(Recorder& recorder, const Record& record, Cell& total, Event& event) {
   }
   event.total = recorder.segment().id_of(&total);
   recorder.trace(event, event.correlation);
-}
-
-KernelCell& total_of(Recorder& recorder, StringId mangled, uint32_t device) {
-  return recorder.total(mangled, device, [&] {
-    KernelCell cell;
-    cell.device = device;
-    cell.mangled = mangled;
-    return cell;
-  });
 }
 
 bool has_loaded_optix() {
@@ -81,15 +68,17 @@ void add_kernel(Recorder& recorder, const Kernel& kernel) {
   const char* name = kernel.name ? kernel.name : "";
   if (std::strcmp(name, "NVIDIA internal") == 0 && has_loaded_optix()) name = "optixLaunch";
   if (counters::is_on()) {
-    // The second is the profiler's own.
-    if (counters::was_counted(kernel.correlationId) || std::strcmp(name, "WaitNs") == 0) return;
+    if (std::strcmp(name, "WaitNs") == 0) return;  // The profiler's own.
+    // Tracing must have been on for it, and has then spoilt its pass.
+    if (counters::was_counted(kernel.correlationId))
+      return counters::note_traced_pass(name, kernel.deviceId);
     const counters::Dimensions dimensions{
         {uint32_t(kernel.gridX), uint32_t(kernel.gridY), uint32_t(kernel.gridZ)},
         {uint32_t(kernel.blockX), uint32_t(kernel.blockY), uint32_t(kernel.blockZ)}};
-    if (kernel.start && kernel.end >= kernel.start)
+    if (is_timed(recorder, kernel))
       counters::add_duration(name, kernel.deviceId, dimensions, kernel.end - kernel.start);
   }
-  KernelCell& total = total_of(recorder, recorder.segment().intern(name), kernel.deviceId);
+  KernelCell& total = kernel_total(recorder, recorder.segment().intern(name), kernel.deviceId);
   KernelEvent event;
   event.correlation = kernel.correlationId;
   event.stream = kernel.streamId;
@@ -197,20 +186,14 @@ void add_migration(Recorder& recorder, const Migration& migration) {
 }
 
 void add_driver_call(Recorder& recorder, const CUpti_ActivityAPI& call) {
-  const char* name = call.cbid < kDriverCallIds ? driver_call_names[call.cbid] : nullptr;
-  if (!name) return;
+  if (!recorded_calls.has(call.cbid)) return;
   // Our own waits for the GPU are not the program's.
   const int64_t middle_ns = (call.start + call.end) / 2 + observe(clock_offset_ns);
-  if (counters::is_on() && std::strstr(name, "Synchronize") &&
+  if (counters::is_on() && std::strstr(driver_call_names[call.cbid], "Synchronize") &&
       counters::was_in_our_hands(call.threadId, middle_ns)) {
     return;
   }
-  CudaCallCell& total = recorder.total(call.cbid, 0, [&] {
-    // cuMemcpyDtoH_v2 and cuMemcpyDtoH_v2_ptds are cuMemcpyDtoH to a reader.
-    CudaCallCell cell;
-    cell.function = recorder.segment().intern({name, std::strcspn(name, "_")});
-    return cell;
-  });
+  CudaCallCell& total = call_total(recorder, call.cbid);
   CudaCallEvent event;
   event.correlation = call.correlationId;
   event.thread = call.threadId;
@@ -220,32 +203,16 @@ void add_driver_call(Recorder& recorder, const CUpti_ActivityAPI& call) {
     total.total_ns -= event.duration_ns;
 }
 
-// As nvidia-smi and CUDA_VISIBLE_DEVICES write it.
-StringId intern_uuid(Segment& segment, const char* prefix, const CUuuid& uuid) {
-  char text[48];
-  char* end = text + std::snprintf(text, sizeof text, "%s", prefix);
-  for (int index = 0; index < 16; ++index) {
-    if (index == 0 || index == 4 || index == 6 || index == 8 || index == 10) *end++ = '-';
-    end += std::snprintf(end, 3, "%02x", uint8_t(uuid.bytes[index]));
-  }
-  return segment.intern(text);
-}
-
-void add_device(Recorder& recorder, const Device& device) {
+void add_device_record(Recorder& recorder, const Device& device) {
   if (!device.isCudaVisible) return;
-  recorder.total(device.id, 0, [&] {
-    Segment& segment = recorder.segment();
-    DeviceCell cell;
-    cell.device = device.id;
-    cell.memory_bytes = device.globalMemorySize;
-    cell.name = segment.intern(device.name ? device.name : "");
-    cell.uuid = device.isMigEnabled ? intern_uuid(segment, "MIG", device.migUuid)
-                                    : intern_uuid(segment, "GPU", device.uuid);
-    cell.compute_major = device.computeCapabilityMajor;
-    cell.compute_minor = device.computeCapabilityMinor;
-    cell.multiprocessors = device.numMultiprocessors;
-    return cell;
-  });
+  DeviceCell cell;
+  cell.device = device.id;
+  cell.memory_bytes = device.globalMemorySize;
+  cell.compute_major = device.computeCapabilityMajor;
+  cell.compute_minor = device.computeCapabilityMinor;
+  cell.multiprocessors = device.numMultiprocessors;
+  add_device(recorder, cell, device.name, device.isMigEnabled ? device.migUuid : device.uuid,
+             device.isMigEnabled);
 }
 
 void add_record(Recorder& recorder, const CUpti_Activity& record) {
@@ -263,7 +230,7 @@ void add_record(Recorder& recorder, const CUpti_Activity& record) {
     case CUPTI_ACTIVITY_KIND_DRIVER:
       return add_driver_call(recorder, reinterpret_cast<const CUpti_ActivityAPI&>(record));
     case CUPTI_ACTIVITY_KIND_DEVICE:
-      return add_device(recorder, reinterpret_cast<const Device&>(record));
+      return add_device_record(recorder, reinterpret_cast<const Device&>(record));
     default:
       return;
   }
@@ -271,39 +238,12 @@ void add_record(Recorder& recorder, const CUpti_Activity& record) {
 
 }  // namespace
 
-CUptiResult enable_driver_calls() {
-  CUptiResult best = CUPTI_ERROR_NOT_SUPPORTED;
-  for (uint32_t id = 1; id < kDriverCallIds; ++id) {
-    const char* name = nullptr;
-    cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
-    if (!name || !starts_or_awaits_work(name)) continue;
-    driver_call_names[id] = name;
-    if (!cupti.cuptiActivityEnableDriverApi) continue;
-    // Some ids are of calls that the driver no longer has, so one success is enough.
-    const CUptiResult result = cupti.cuptiActivityEnableDriverApi(id, 1);
-    if (best != CUPTI_SUCCESS) best = result;
-  }
+CUptiResult enable_records_of_driver_calls() {
   // An older CUPTI records every call or none, and add_driver_call leaves the others out.
   if (!cupti.cuptiActivityEnableDriverApi)
     return cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER);
-  return best;
-}
-
-void add_measured_launch(StringId mangled, uint32_t device, const uint32_t* grid,
-                         const uint32_t* block, uint32_t correlation, int64_t start_ns) {
-  Recorder* recorder = Recorder::get();
-  if (!recorder) return;
-  KernelCell& total = total_of(*recorder, mangled, device);
-  ++total.count;
-  ++total.measured;
-  KernelEvent event;
-  event.start_ns = start_ns;
-  event.duration_ns = kMeasured;
-  event.total = recorder->segment().id_of(&total);
-  event.correlation = correlation;
-  event.grid_x = grid[0], event.grid_y = grid[1], event.grid_z = grid[2];
-  event.block_x = block[0], event.block_y = block[1], event.block_z = block[2];
-  recorder->trace(event, correlation);
+  return recorded_calls.enable(
+      [](uint32_t id) { return cupti.cuptiActivityEnableDriverApi(id, 1); });
 }
 
 void align_clock() {
@@ -322,22 +262,13 @@ void align_clock() {
   if (std::abs(offset_ns - clock_offset_ns) > error_ns + 1000) publish(clock_offset_ns, offset_ns);
 }
 
-void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *buffer = static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
-  *size = *buffer ? kBufferBytes : 0;
-  *most_records = 0;
-  if (*buffer) __atomic_fetch_add(&status->buffers_out, 1, __ATOMIC_RELAXED);
-}
-
-void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t used) {
+void add_records(uint8_t* buffer, size_t used) {
   Recorder* recorder = Recorder::get();
   CUpti_Activity* record = nullptr;
   // The size of a record depends on the version, so only CUPTI can step through them.
   while (recorder && cupti.cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
     add_record(*recorder, *record);
   }
-  if (buffer) __atomic_fetch_sub(&status->buffers_out, 1, __ATOMIC_RELEASE);
-  std::free(buffer);
 }
 
 }  // namespace mpiprof::cuda

@@ -1,11 +1,13 @@
 #include "cuda/cupti_library.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
 
+#include "cuda/compute_capability.h"
+#include "cuda/cupti_copies.h"
+#include "cuda/driver_library.h"
 #include "ring/modules.h"
 
 namespace mpiprof::cuda {
@@ -14,21 +16,13 @@ namespace {
 // CUPTI 12 is the oldest whose records we can read.
 constexpr int kOldestMajor = 12;
 constexpr int kNewestMajor = 13;
+constexpr int kLeastFor13 = 75;  // Compute capability.
 
 template <typename... Values>
 StringId intern_formatted(Segment& segment, const char* format, Values... values) {
   char text[1024];
   std::snprintf(text, sizeof text, format, values...);
   return segment.intern(text);
-}
-
-int driver_version() {
-  int version = 0;
-  if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
-    void* get_version = dlsym(driver, "cuDriverGetVersion");
-    if (get_version) reinterpret_cast<decltype(&cuDriverGetVersion)>(get_version)(&version);
-  }
-  return version;
 }
 
 // Two copies in one process do not work, so the application's own comes first.
@@ -41,57 +35,56 @@ void* open_loaded_copy() {
   return nullptr;
 }
 
-// Tries each folder's libcupti of a major version, until `accept` says yes.
-template <typename Accept>
-bool search_folders(int major, Accept accept) {
-  char path[PATH_MAX];
-  for (const char* variable : {"LD_LIBRARY_PATH", kCuptiPathVariable}) {
-    for (const char* rest = std::getenv(variable); rest && *rest;) {
-      const int length = std::strcspn(rest, ":");
-      std::snprintf(path, sizeof path, "%.*s/libcupti.so.%d", length, rest, major);
-      if (accept(path)) return true;
-      rest += length + (rest[length] == ':');
-    }
-  }
-  return false;
-}
-
-// What the user has set comes ahead of what the system has in its loader's cache.
 void* open_major(int major) {
-  void* library = nullptr;
-  if (search_folders(major, [&](const char* path) { return library = dlopen(path, RTLD_LAZY); })) {
-    return library;
+  char path[PATH_MAX];
+  if (find_newest_copy(major, path)) {
+    if (void* library = dlopen(path, RTLD_LAZY)) return library;
   }
-  char name[32];
-  std::snprintf(name, sizeof name, "libcupti.so.%d", major);
-  return dlopen(name, RTLD_LAZY);
+  std::snprintf(path, sizeof path, "libcupti.so.%d", major);
+  return dlopen(path, RTLD_LAZY);
 }
 
 void explain_absence(Segment& segment, int driver_major) {
-  dlerror();
   status->error = intern_formatted(segment, "no libcupti.so.%d could be loaded", driver_major);
+  char path[PATH_MAX];
   for (int major = driver_major + 1; major <= kNewestMajor; ++major) {
-    search_folders(major, [&](const char* path) {
-      if (access(path, F_OK) != 0) return false;
-      status->cupti_library = segment.intern(path);
-      status->error = intern_formatted(segment, "CUPTI %d is too new for the driver", major);
-      return true;
-    });
+    if (!find_newest_copy(major, path)) continue;
+    status->cupti_library = segment.intern(path);
+    status->error = intern_formatted(segment, "CUPTI %d is too new for the driver", major);
   }
+}
+
+void* open_suitable_copy(Segment& segment) {
+  // A CUPTI needs a driver of its own major version or a later one.
+  const int newest = status->driver_version ? status->driver_version / 1000 : kNewestMajor;
+  if (newest > kOldestMajor) {
+    const Capabilities gpus = compute_capabilities();
+    const auto needs_12 = [](int capability) { return capability && capability < kLeastFor13; };
+    if (needs_12(gpus.lowest) || (application_brings(12) && !application_brings(13))) {
+      if (void* library = open_major(12)) return library;
+    }
+    if (needs_12(gpus.highest)) {
+      status->error = intern_formatted(
+          segment, "compute capability %d.%d needs CUPTI 12, and no libcupti.so.12 could be loaded",
+          gpus.highest / 10, gpus.highest % 10);
+      return nullptr;
+    }
+  }
+  for (int major = newest; major >= kOldestMajor; --major) {
+    if (void* library = open_major(major)) return library;
+  }
+  explain_absence(segment, newest);
+  return nullptr;
 }
 
 }  // namespace
 
 bool open_cupti(Segment& segment) {
-  status->driver_version = driver_version();
-  // A CUPTI needs a driver of its own major version or a later one.
-  const int newest = status->driver_version ? status->driver_version / 1000 : kNewestMajor;
+  int driver_version = 0;
+  driver.cuDriverGetVersion(&driver_version);
+  status->driver_version = driver_version;
   void* library = open_loaded_copy();
-  for (int major = newest; !library && major >= kOldestMajor; --major) library = open_major(major);
-  if (!library) {
-    explain_absence(segment, newest);
-    return false;
-  }
+  if (!library && !(library = open_suitable_copy(segment))) return false;
 
   cupti.library = library;
   const char* missing = nullptr;
@@ -116,6 +109,11 @@ StringId describe_failure(Segment& segment, const char* function, CUptiResult re
   const char* name = nullptr;
   cupti.cuptiGetResultString(result, &name);
   return intern_formatted(segment, "%s gave %s (%d)", function, name ? name : "an error", result);
+}
+
+bool succeeded(const char* function, CUptiResult result, StringId& error) {
+  if (result != CUPTI_SUCCESS) error = describe_failure(*Segment::get(), function, result);
+  return result == CUPTI_SUCCESS;
 }
 
 }  // namespace mpiprof::cuda

@@ -28,6 +28,7 @@ struct Cupti {
   MPIPROF_MEMBER(cuptiActivityEnableDriverApi)  // Null up to CUPTI 12.4.
 #undef MPIPROF_MEMBER
   void* library;
+  CUpti_SubscriberHandle subscriber;
 };
 
 inline Cupti cupti;
@@ -38,5 +39,10 @@ bool open_cupti(Segment& segment);
 
 // "cuptiSubscribe gave CUPTI_ERROR_... (39)"
 StringId describe_failure(Segment& segment, const char* function, CUptiResult result);
+
+// Describes a failure in `error`.
+bool succeeded(const char* function, CUptiResult result, StringId& error);
+
+#define MPIPROF_TRY(error, function, ...) succeeded(#function, cupti.function(__VA_ARGS__), error)
 
 }  // namespace mpiprof::cuda

@@ -18,7 +18,7 @@ pid_t owner;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t changed;
 uint64_t flushes_wanted, flushes_done;
-bool must_force, ending;
+bool must_force, ending, is_held;
 
 // False once the deadline has passed.
 bool wait_for_change(int64_t deadline_ns) {
@@ -42,12 +42,15 @@ void* keep_flushing(void*) {
     const int64_t due_ns = now_ns() + kPeriodNs;
     while (flushes_wanted == flushes_done && wait_for_change(due_ns)) continue;
     const uint64_t wanted = flushes_wanted;
-    const bool forced = std::exchange(must_force, false) | Segment::get()->take_flush_request();
+    const bool is_asked = Segment::get()->take_flush_request();
+    const bool is_due = is_asked || wanted != flushes_done || !observe(is_held);
+    const bool forced =
+        is_due && (__atomic_exchange_n(&must_force, false, __ATOMIC_RELAXED) || is_asked);
     last = ending;
     // A flush calls back into us, so no lock may be held across it.
     pthread_mutex_unlock(&mutex);
 
-    if (flush(forced) && last) status->state = CudaState::kFlushed;
+    if (is_due && flush(forced) && last) status->state = CudaState::kFlushed;
 
     pthread_mutex_lock(&mutex);
     flushes_done = wanted;
@@ -57,17 +60,19 @@ void* keep_flushing(void*) {
   return nullptr;
 }
 
-void request(bool forced, bool last, int64_t deadline_ns) {
+bool request(bool forced, bool last, int64_t deadline_ns) {
   // A forked child has neither the thread nor a usable CUPTI, and would hang here.
-  if (observe(owner) != getpid()) return;
+  if (observe(owner) != getpid()) return false;
   pthread_mutex_lock(&mutex);
   if (!ending) ++flushes_wanted;
-  must_force |= forced;
+  if (forced) force_next_flush();
   ending |= last;
   const uint64_t wanted = flushes_wanted;
   pthread_cond_broadcast(&changed);
   while (flushes_done < wanted && wait_for_change(deadline_ns)) continue;
+  const bool is_done = flushes_done >= wanted;
   pthread_mutex_unlock(&mutex);
+  return is_done;
 }
 
 }  // namespace
@@ -92,7 +97,9 @@ bool start_flusher() {
   return true;
 }
 
-void flush_what_has_finished(int64_t deadline_ns) { request(false, false, deadline_ns); }
+bool flush_what_has_finished(int64_t deadline_ns) { return request(false, false, deadline_ns); }
+void hold_periodic_flushes(bool held) { publish(is_held, held); }
+void force_next_flush() { publish(must_force, true); }
 void flush_everything(int64_t deadline_ns) { request(true, false, deadline_ns); }
 void flush_for_the_last_time(int64_t deadline_ns) { request(true, true, deadline_ns); }
 

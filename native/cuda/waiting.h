@@ -5,7 +5,7 @@
 
 namespace mpiprof::cuda {
 
-void watch_waiting_calls(CUpti_SubscriberHandle subscriber);
+void watch_waiting_calls();
 void note_waiting_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
 }  // namespace mpiprof::cuda

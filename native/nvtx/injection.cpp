@@ -10,6 +10,7 @@
 #include <cwchar>
 #include <mutex>
 
+#include "nvtx/payloads.h"
 #include "nvtx/ranges.h"
 #include "ring/flat_map.h"
 #include "ring/support.h"
@@ -91,6 +92,17 @@ nvtxRangeId_t domain_start(Domain domain, Attributes name) {
   return start(text_of(domain), text_of(name));
 }
 void domain_end(Domain, nvtxRangeId_t id) { end(id); }
+
+using Payloads = const nvtxPayloadData_t*;
+
+int payload_push(Domain domain, Payloads payloads, size_t count) {
+  return push(text_of(domain), name_in(domain, payloads, count));
+}
+int payload_pop(Domain domain, Payloads, size_t) { return pop(text_of(domain)); }
+nvtxRangeId_t payload_start(Domain domain, Payloads payloads, size_t count) {
+  return start(text_of(domain), name_in(domain, payloads, count));
+}
+void payload_end(Domain, nvtxRangeId_t id, Payloads, size_t) { end(id); }
 uint8_t domain_is_enabled(Domain) { return 1; }
 
 template <typename Name>
@@ -147,13 +159,19 @@ MPIPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) 
   return 1;
 }
 
-// In NVTX 3.2.0 and 3.2.1 a domain counts as disabled unless the tool answers this.
 MPIPROF_EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
-  if (module->moduleId == NVTX_EXT_PAYLOAD_MODULEID && module->segmentsCount &&
-      module->segments[0].slotCount > NVTX3EXT_CBID_nvtxDomainIsEnabled) {
-    module->segments[0].functionSlots[NVTX3EXT_CBID_nvtxDomainIsEnabled] =
-        intptr_t(domain_is_enabled);
-  }
+  if (module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || !module->segmentsCount) return 1;
+  const auto set = [&](size_t slot, auto* handler) {
+    if (slot < module->segments[0].slotCount)
+      module->segments[0].functionSlots[slot] = intptr_t(handler);
+  };
+  // In NVTX 3.2.0 and 3.2.1 a domain counts as disabled unless the tool answers this.
+  set(NVTX3EXT_CBID_nvtxDomainIsEnabled, domain_is_enabled);
+  set(NVTX3EXT_CBID_nvtxPayloadSchemaRegister, register_schema);
+  set(NVTX3EXT_CBID_nvtxRangePushPayload, payload_push);
+  set(NVTX3EXT_CBID_nvtxRangePopPayload, payload_pop);  // NCCL ends ordinary ranges with it.
+  set(NVTX3EXT_CBID_nvtxRangeStartPayload, payload_start);
+  set(NVTX3EXT_CBID_nvtxRangeEndPayload, payload_end);
   return 1;
 }
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "nvtx/operations.h"
 #include "ring/recorder.h"
 
 namespace mpiprof::nvtx {
@@ -10,6 +11,7 @@ namespace {
 // Names such as "step 17" never repeat, and pushes that are never popped never end. Neither may
 // take the room that MPI and kernel totals need.
 constexpr size_t kMostStrings = 50'000;
+constexpr size_t kMostStringsWithOperations = 60'000;
 constexpr size_t kMostOpenRanges = 50'000;
 constexpr std::string_view kOtherRanges = "(other ranges)";
 
@@ -58,6 +60,8 @@ Range* open(Recorder& recorder, std::string_view domain, std::string_view name, 
   OpenRangeCell& cell = *range->cell;
   cell.domain = segment.intern(domain);
   cell.name = segment.intern(name, kMostStrings);
+  if (const std::string_view operation = cell.name ? name : operation_of(name); operation != name)
+    cell.name = segment.intern(operation, kMostStringsWithOperations);
   if (!cell.name && !name.empty()) cell.name = segment.intern(kOtherRanges);
   cell.thread = on_thread ? recorder.thread().thread : kNone;
   cell.thread_cell = on_thread ? segment.id_of(&recorder.thread()) : 0;

@@ -1,6 +1,7 @@
 // OpenACC regions, through the standard's profiling interface. The runtime finds us by ACC_PROFLIB.
 #include <cstddef>
 
+#include "ring/modules.h"
 #include "ring/recorder.h"
 
 namespace mpiprof::openacc {
@@ -16,14 +17,18 @@ enum Event {
   kWaitStart = 24,
 };
 
+// acc_prof_info. The standard leaves the size of a device's type open, and Cray's has 64 bits.
+template <typename DeviceType>
 struct Place {
   int event;
   int valid_bytes;
-  int version, device_type, device_number, thread;
+  int version;
+  DeviceType device_type;
+  int device_number, thread;
   long async, async_queue;
   const char* file;
   const char* function;
-  int line;
+  int line, end_line, function_line, function_end_line;
 };
 
 struct LaunchDetails {
@@ -34,10 +39,13 @@ struct LaunchDetails {
   const char* kernel;
 };
 
-using Callback = void (*)(const Place*, const LaunchDetails*, void*);
+using Callback = void (*)(const void*, const LaunchDetails*, void*);
 using Register = void (*)(int event, Callback, int how);
 
-constexpr long kSynchronous = -2;
+// Queues are numbered from 0. Below that runtimes differ: in GCC's this is `async` with no number,
+// and in the others it is no `async` at all.
+constexpr long kDefaultQueueOfGcc = -1;
+bool is_gcc;
 
 // Only the outermost counts: a compute region moves data and waits by itself.
 struct Open {
@@ -53,7 +61,9 @@ StringId intern(Recorder& recorder, const char* text) {
   return text ? recorder.segment().intern(text) : 0;
 }
 
-void on_start(const Place* place, const LaunchDetails*, void*) {
+template <typename Layout>
+void on_start(const void* given, const LaunchDetails*, void*) {
+  const auto* place = static_cast<const Layout*>(given);
   Recorder* recorder = Recorder::get();
   if (!recorder || (!open && !(open = create<Open>()))) return;
   if (!open->depth++) {
@@ -62,7 +72,9 @@ void on_start(const Place* place, const LaunchDetails*, void*) {
     open->place.purpose = place->event == kComputeStart ? RegionPurpose::kCompute
                           : place->event == kWaitStart  ? RegionPurpose::kWait
                                                         : RegionPurpose::kData;
-    if (size_t(place->valid_bytes) >= offsetof(Place, line) + sizeof place->line) {
+    // More bytes than we know of may mean another layout, whose pointers are elsewhere.
+    const size_t bytes = place->valid_bytes;
+    if (bytes >= offsetof(Layout, end_line) && bytes <= sizeof(Layout)) {
       open->place.file = intern(*recorder, place->file);
       open->place.function = intern(*recorder, place->function);
       open->place.line = std::max(place->line, 0);
@@ -71,7 +83,7 @@ void on_start(const Place* place, const LaunchDetails*, void*) {
   }
 }
 
-void on_launch(const Place*, const LaunchDetails* launch, void*) {
+void on_launch(const void*, const LaunchDetails* launch, void*) {
   Recorder* recorder = Recorder::get();
   if (!recorder || !open || !open->depth || open->place.kernel) return;
   // GCC gives no lines, so only its kernel tells one region from another.
@@ -79,10 +91,13 @@ void on_launch(const Place*, const LaunchDetails* launch, void*) {
     open->place.kernel = intern(*recorder, launch->kernel);
 }
 
-void on_end(const Place* place, const LaunchDetails*, void*) {
+template <typename Layout>
+void on_end(const void* given, const LaunchDetails*, void*) {
   Recorder* recorder = Recorder::get();
   if (!recorder || !open || !open->depth) return;
-  open->is_async |= place->async != kSynchronous;
+  const auto* place = static_cast<const Layout*>(given);
+  if (size_t(place->valid_bytes) <= sizeof(Layout))
+    open->is_async |= place->async >= 0 || (is_gcc && place->async == kDefaultQueueOfGcc);
   if (--open->depth) return;
   const RegionCell& at = open->place;
   const uint64_t key = mix(mix(mix(at.file, at.function), at.kernel), at.line);
@@ -101,9 +116,13 @@ MPIPROF_EXPORT void acc_register_library(Register subscribe, Register, void*) {
   // A runtime may find this both as preloaded and through the variable.
   static Register served;
   if (std::exchange(served, subscribe) == subscribe) return;
+  Module runtime;
+  if (!find_module(reinterpret_cast<void*>(subscribe), runtime)) runtime.path[0] = '\0';
+  is_gcc = std::strstr(runtime.path, "libgomp");
+  const bool is_cray = std::strstr(runtime.path, "libcrayacc");
   for (int start : {kEnterDataStart, kExitDataStart, kUpdateStart, kComputeStart, kWaitStart}) {
-    subscribe(start, on_start, 0);
-    subscribe(start + 1, on_end, 0);
+    subscribe(start, is_cray ? on_start<Place<int64_t>> : on_start<Place<int>>, 0);
+    subscribe(start + 1, is_cray ? on_end<Place<int64_t>> : on_end<Place<int>>, 0);
   }
   subscribe(kLaunchStart, on_launch, 0);
 }

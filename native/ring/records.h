@@ -184,6 +184,7 @@ enum class Obstacle : uint32_t {
   kExcluded,
   kWaitsForPeers,
   kCooperative,
+  kTraced,  // It was measured, but with kernel tracing on.
 };
 
 // A kernel that the launch callbacks have seen.

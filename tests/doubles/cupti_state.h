@@ -9,6 +9,7 @@ CUptiResult injected_error(const std::string& function);
 
 // Tells the range profiler of a kernel. Gives whether a pass is open.
 bool count_kernel(const char* name, bool is_traced);
+bool is_in_pass();
 
 }  // namespace gpu_double
 

@@ -1,59 +1,16 @@
-// ../workloads/device_work.h on the doubles, with records built from NVIDIA's headers.
+// ../workloads/device_work.h on the doubles, and the steps that only they can take.
 #include "device_work.h"
 
-#include <algorithm>
-#include <atomic>
-#include <mutex>
-
-#include "driver.h"
+#include "streams.h"
 
 using namespace gpu_double;
 
 namespace {
 
-std::mutex mutex;
-std::atomic<uint32_t> correlations;
-std::vector<std::pair<CUpti_ActivityKernel10, int64_t>> graph;
+constexpr uint32_t kLaunch = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
 
-constexpr uintptr_t kFirstStream = 13;
-
-template <typename Activity>
-void enqueue(Activity activity, const Call& call, int64_t duration_ns) {
-  driver().mutex.lock();
-  activity.start = std::max(now() + 3000, driver().busy_until[call.stream]);
-  driver().mutex.unlock();
-  activity.end = activity.start + duration_ns;  // Reversed, if the duration is negative.
-  activity.correlationId = call.correlation;
-  activity.streamId = call.stream;
-  run(Record::timed(activity), call.stream);
-}
-
-template <typename Work>
-void make(Call call, Work work) {
-  call.correlation = ++correlations;
-  const uint64_t called = now();
-  enter(call);
-  mutex.lock();
-  work(call);
-  mutex.unlock();
-  while (now() < called + 4000) continue;
-  leave(call);
-  if (driver().tool) driver().tool->on_call(call.id, called, now(), call.correlation);
-}
-
-void launch(uint32_t id, const char* name, int stream, long microseconds) {
-  CUpti_ActivityKernel10 kernel{};
-  kernel.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  kernel.name = name;
-  kernel.gridX = 2, kernel.gridY = 3, kernel.gridZ = 1;
-  kernel.blockX = 8, kernel.blockY = 4, kernel.blockZ = 2;
-  kernel.registersPerThread = 24;
-  kernel.staticSharedMemory = 512;
-  kernel.dynamicSharedMemory = 1024;
-  make({id, 0, kFirstStream + stream, name, {2, 3, 1}, {8, 4, 2}}, [&](const Call& call) {
-    if (driver().capturing == call.stream) return graph.push_back({kernel, 1000 * microseconds});
-    enqueue(kernel, call, 1000 * microseconds);
-  });
+void launch_named(uint32_t id, const char* name, int stream, long microseconds) {
+  launch({id, 0, stream_number(stream), name, {2, 3, 1}, {8, 4, 2}}, 1000 * microseconds);
 }
 
 void migrate(CUpti_ActivityUnifiedMemoryCounterKind direction, size_t bytes) {
@@ -66,78 +23,101 @@ void migrate(CUpti_ActivityUnifiedMemoryCounterKind direction, size_t bytes) {
   if (driver().tool) driver().tool->on_work(Record::timed(migration));
 }
 
+void hold_stream(uint32_t id, long microseconds) {
+  make({id, 0, stream_number(1)}, [&](const Call& call) {
+    std::lock_guard lock(driver().mutex);
+    driver().busy_until[call.stream] = now() + 1000 * microseconds;
+  });
+}
+
+void record_kernel(uint64_t start, uint64_t end) {
+  CUpti_ActivityKernel10 kernel{};
+  kernel.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+  kernel.name = "nvkernel_axhelm_omp__F1L614_1_";
+  kernel.start = start, kernel.end = end;
+  driver().tool->on_work(Record::of(kernel));
+}
+
 }  // namespace
 
 void device_start() { start(); }
 
 void device_capture(int on) {
-  const auto call =
-      on ? CUPTI_DRIVER_TRACE_CBID_cuProfilerStart : CUPTI_DRIVER_TRACE_CBID_cuProfilerStop;
-  make({call, 0}, [](const Call&) {});
+  make({on ? CUPTI_DRIVER_TRACE_CBID_cuProfilerStart : CUPTI_DRIVER_TRACE_CBID_cuProfilerStop, 0});
 }
 
 void device_axhelm(int stream, long microseconds) {
-  launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "nvkernel_axhelm_omp__F1L614_1_", stream,
-         microseconds);
+  launch_named(kLaunch, "nvkernel_axhelm_omp__F1L614_1_", stream, microseconds);
 }
 
 void device_nccl(long microseconds) {
-  launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "ncclDevKernel_AllReduce", 1, microseconds);
+  launch_named(kLaunch, "ncclDevKernel_AllReduce", 1, microseconds);
 }
 
 void device_cooperative(long microseconds) {
-  launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel, "whole_grid", 1, microseconds);
+  launch_named(CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel, "whole_grid", 1, microseconds);
+}
+
+void device_host_function(long microseconds) {
+  hold_stream(CUPTI_DRIVER_TRACE_CBID_cuLaunchHostFunc, microseconds);
 }
 
 void device_graph(int capturing) {
-  const auto nothing = [](const Call&) {};
   if (capturing)
-    return make({CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2, 0, kFirstStream + 1}, nothing);
-  make({CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, 0, kFirstStream + 1}, nothing);
-  make({CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, 0, kFirstStream + 1}, [](const Call& call) {
-    for (auto& [kernel, duration_ns] : std::exchange(graph, {})) {
-      kernel.graphId = 1;
-      enqueue(kernel, call, duration_ns);
-    }
-  });
+    return make({CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2, 0, stream_number(1)});
+  make({CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, 0, stream_number(1)});
+  launch_captured_kernels(stream_number(1));
+  forget_captured_kernels();
 }
 
 void device_copy_to_host() {
-  CUpti_ActivityMemcpy6 copy{};
-  copy.kind = CUPTI_ACTIVITY_KIND_MEMCPY;
-  copy.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
-  copy.srcKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
-  copy.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
-  copy.bytes = kCopyBytes;
-  make({CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2, 0, kFirstStream},
-       [&](const Call& call) { enqueue(copy, call, 2000); });
+  copy({CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2, 0, stream_number(0)},
+       CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, CUPTI_ACTIVITY_MEMORY_KIND_PINNED, kCopyBytes, 2000, false);
 }
 
 void device_upload_pageable(long microseconds) {
-  CUpti_ActivityMemcpy6 copy{};
-  copy.kind = CUPTI_ACTIVITY_KIND_MEMCPY;
-  copy.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD;
-  copy.srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
-  copy.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
-  copy.bytes = kPageableBytesAMicrosecond * microseconds;
-  make({CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, 0, kFirstStream}, [&](const Call& call) {
-    enqueue(copy, call, 1000 * microseconds);
-    sleep_until(driver().busy_until[kFirstStream]);
-  });
+  copy({CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, 0, stream_number(0)},
+       CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
+       kPageableBytesAMicrosecond * microseconds, 1000 * microseconds, true);
 }
 
 void device_migrate_both_ways() {
+  make({CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged, 0});
   migrate(CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD, kManagedBytes);
   migrate(CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH, kManagedBytes);
 }
 
-void device_synchronize() {
-  const Call call{CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2, ++correlations};
-  enter(call);
-  cuCtxSynchronize();
-  leave(call);
-}
+void device_synchronize() { synchronize_context(); }
 
 void device_reset() {
   if (driver().tool) driver().tool->on_device_reset();
+}
+
+extern "C" int step_on_the_doubles(const char* name, const char* value) {
+  const long number = value ? std::atol(value) : 0;
+  const std::map<std::string, std::function<void()>> steps = {
+      {"named", [&] { launch_named(kLaunch, value, 0, 100); }},
+      {"context", [&] { driver().context = number; }},
+      {"sync_second", [] { synchronize_stream(stream_number(1)); }},
+      {"hold_by_call", [&] { hold_stream(number, 1'500'000); }},
+      {"recapture", [] { make({kBeginRecapture, 0, stream_number(1)}); }},
+      {"stray_end",
+       [] {
+         Call call{CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, 0, stream_number(1)};
+         call.result = CUDA_ERROR_ILLEGAL_STATE;
+         make(call);
+       }},
+      {"ends_in_2_to_the", [&] { record_kernel(now(), 1ull << number); }},
+      {"began_s_ago", [&] { record_kernel(now() - number * 1'000'000'000, now()); }},
+      {"unstall", [] { driver().is_stalled = false; }},
+      // 25 GB/s, on the first stream.
+      {"pinned",
+       [&] {
+         copy({CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, 0, stream_number(0)},
+              CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
+              25'000'000 * number, 1'000'000 * number, false);
+       }},
+  };
+  if (steps.count(name)) steps.at(name)();
+  return steps.count(name);
 }

@@ -1,18 +1,24 @@
 // The double of libcuda: what test programs ask of it, and what it tells the double of libcupti.
 //
-// CUDA_DOUBLE_DRIVER   the driver's version, 13000 by default
-// CUDA_DOUBLE_NUMA     the NUMA node of each GPU, as in 0,0,1,1; one GPU by default
-// CUDA_DOUBLE_FAIL     a CUPTI function that fails, as NAME or NAME=ERROR
-// CUDA_DOUBLE_DROP     how many records CUPTI says that it dropped
-// CUDA_DOUBLE_IMAGES   the folder of counter images, each named as its kernel
-// CUDA_DOUBLE_MPS      if set, the GPU runs under MPS
-// CUDA_DOUBLE_NO_PAUSE if set, counters go wrong even while kernel tracing is paused
-// CUDA_DOUBLE_STALL    if set, a forced flush never returns
+// CUDA_DOUBLE_DRIVER     the driver's version, 13000 by default
+// CUDA_DOUBLE_CAPABILITY the GPUs' compute capability, 90 by default
+// CUDA_DOUBLE_NUMA       the NUMA node of each GPU, as in 0,0,1,1; one GPU by default
+// CUDA_DOUBLE_CUPTI      the API version that CUPTI gives, if not that of its build
+// CUDA_DOUBLE_HOST_API   the real libcupti that schedules and evaluates metrics, likewise
+// CUDA_DOUBLE_FAIL       a CUPTI function that fails, as NAME or NAME=ERROR; or cuEventRecord
+// CUDA_DOUBLE_DROP       how many records CUPTI says that it dropped
+// CUDA_DOUBLE_IMAGES     the folder of counter images, each named as its kernel
+// CUDA_DOUBLE_MPS        if set, the GPU runs under MPS
+// CUDA_DOUBLE_NO_PAUSE   if set, counters go wrong in a process that has ever traced kernels
+// CUDA_DOUBLE_STALL      if set, a forced flush does not return until the step `unstall`
+// CUDA_DOUBLE_SLOW_CLOCK if set, CUPTI's records give half of each kernel's duration
 #pragma once
 
 #include <cupti.h>
 
+#include <atomic>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -49,6 +55,7 @@ struct Call {
   uintptr_t stream = 0;
   const char* kernel = nullptr;
   uint32_t grid[3] = {}, block[3] = {};
+  CUresult result = CUDA_SUCCESS;
 };
 
 class Tool {
@@ -67,7 +74,23 @@ struct Driver {
   uintptr_t capturing = 0;  // The stream.
   std::mutex mutex;
   std::map<uintptr_t, uint64_t> busy_until;  // By stream.
+  uintptr_t context = 0;                     // The current one.
+  std::atomic<bool> is_stalled = std::getenv("CUDA_DOUBLE_STALL");
 };
+
+// cuStreamBeginRecaptureToGraph, which is newer than the headers.
+constexpr uint32_t kBeginRecapture = 846;
+
+// A stream's number tells its context.
+constexpr uintptr_t kStreamsOfAContext = 100;
+inline CUcontext handle_of(uintptr_t context) { return reinterpret_cast<CUcontext>(context + 1); }
+
+inline int setting(const char* variable, int usual) {
+  const char* given = std::getenv(variable);
+  return given ? std::atoi(given) : usual;
+}
+
+inline int capability() { return setting("CUDA_DOUBLE_CAPABILITY", 90); }
 
 Driver& driver();
 

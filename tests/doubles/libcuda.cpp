@@ -30,7 +30,8 @@ void enter(const Call& call) {
 }
 
 void leave(const Call& call) {
-  if (call.id == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2) driver().capturing = call.stream;
+  if (call.id == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2 || call.id == kBeginRecapture)
+    driver().capturing = call.stream;
   if (call.id == CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture) driver().capturing = 0;
   if (driver().tool) driver().tool->on_callback(call, CUPTI_API_EXIT);
 }
@@ -50,8 +51,7 @@ void start() {
 }  // namespace gpu_double
 
 CUresult cuDriverGetVersion(int* version) {
-  const char* given = std::getenv("CUDA_DOUBLE_DRIVER");
-  *version = given ? std::atoi(given) : 13000;
+  *version = gpu_double::setting("CUDA_DOUBLE_DRIVER", 13000);
   return CUDA_SUCCESS;
 }
 
@@ -73,6 +73,7 @@ struct Gpu {
   }
 };
 
+constexpr char kName[] = "NVIDIA double";
 std::vector<Gpu> visible;
 
 std::vector<std::string> listed(const char* text) {
@@ -109,7 +110,7 @@ CUresult cuInit(unsigned) {
     CUpti_ActivityDevice5 device{};
     device.kind = CUPTI_ACTIVITY_KIND_DEVICE;
     device.id = id;
-    device.name = "NVIDIA double";
+    device.name = kName;
     device.uuid = visible[id].uuid();
     device.isCudaVisible = 1;
     driver.devices.push_back(gpu_double::Record::of(device));
@@ -138,13 +139,21 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetName(char* name, int room, CUdevice) {
+  std::snprintf(name, room, "%s", kName);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED) {
-    *value = std::getenv("CUDA_DOUBLE_MPS") != nullptr;
-    return CUDA_SUCCESS;
-  }
-  *value = visible.at(device).numa_node;
-  return attribute == CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  const std::map<CUdevice_attribute, int> values = {
+      {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, std::getenv("CUDA_DOUBLE_MPS") != nullptr},
+      {CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, visible.at(device).numa_node},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu_double::capability() / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu_double::capability() % 10},
+  };
+  if (!values.count(attribute)) return CUDA_ERROR_INVALID_VALUE;
+  *value = values.at(attribute);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
@@ -153,18 +162,25 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 // On a GPU, waiting during a capture spoils the graph.
-CUresult cuCtxSynchronize() {
+CUresult cuCtxSynchronize_v2(CUcontext context) {
   gpu_double::Driver& driver = gpu_double::driver();
   if (driver.capturing) std::abort();
   const uint64_t called = gpu_double::now();
   uint64_t idle = 0;
   driver.mutex.lock();
-  for (const auto& stream : driver.busy_until) idle = std::max(idle, stream.second);
+  for (const auto& [stream, busy_until] : driver.busy_until) {
+    if (gpu_double::handle_of(stream / gpu_double::kStreamsOfAContext) == context)
+      idle = std::max(idle, busy_until);
+  }
   driver.mutex.unlock();
   gpu_double::sleep_until(idle);
   if (driver.tool)
     driver.tool->on_call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2, called, gpu_double::now(), 0);
   return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() {
+  return cuCtxSynchronize_v2(gpu_double::handle_of(gpu_double::driver().context));
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
@@ -182,8 +198,10 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
+  const char* failing = std::getenv("CUDA_DOUBLE_FAIL");
+  if (failing && std::strcmp(failing, __func__) == 0) return CUDA_ERROR_NOT_PERMITTED;
   std::lock_guard lock(gpu_double::driver().mutex);
-  event->due = gpu_double::driver().busy_until[uintptr_t(stream)];
+  event->due = std::max(gpu_double::now(), gpu_double::driver().busy_until[uintptr_t(stream)]);
   return CUDA_SUCCESS;
 }
 
@@ -191,9 +209,21 @@ CUresult cuEventQuery(CUevent event) {
   return gpu_double::now() < event->due ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
-// How cuda-python finds every other function.
-CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  *milliseconds = (end->due - start->due) / 1e6;
+  return cuEventQuery(end);
+}
+
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return cuEventElapsedTime_v2(milliseconds, start, end);
+}
+
+// How cuda-python finds every other function. It may be newer than the driver.
+CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t,
                           CUdriverProcAddressQueryResult*) {
+  *function = nullptr;
+  if (version > gpu_double::setting("CUDA_DOUBLE_DRIVER", 13000)) return CUDA_ERROR_INVALID_VALUE;
   void* self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   *function = dlsym(self, (name + std::string("_v2")).c_str());
   if (!*function) *function = dlsym(self, name);

@@ -6,6 +6,11 @@
 //  - whoever registers buffer callbacks last gets the records, with no error for the first
 //  - a measured launch returns only when its kernel has ended
 //  - thread ids are pthread ids unless others are asked for
+//  - a kernel that is still buffered when its kind is turned off ends when that is turned on again
+//  - records are dropped, and counted, while no buffer is given
+//  - 13 traces no GPU below compute capability 7.5
+// Where the real one may deadlock, this one aborts: in turning kernel records off before 13.0
+// Update 1, in an unforced flush during a pass, and in setting up migrations for a new context.
 #include <pthread.h>
 #include <unistd.h>
 
@@ -24,13 +29,16 @@ namespace {
 
 const std::map<uint32_t, const char*> kDriverCalls = {
 #include "driver_calls.inc"
+    {kBeginRecapture, "cuStreamBeginRecaptureToGraph"},
 };
+
+uint32_t version() { return setting("CUDA_DOUBLE_CUPTI", API_VERSION); }
 
 struct Buffer {
   uint8_t* memory = nullptr;
   size_t size = 0;
   size_t used = 0;
-  std::vector<uint64_t*> times;
+  std::vector<uint64_t*> times, kernel_times, caught_by_a_pause;
 
   bool finished() const {
     for (const uint64_t* time : times) {
@@ -50,16 +58,21 @@ struct Cupti : Tool {
 
   void on_work(Record record) override {
     const bool is_traced = kinds.count(record.kind());
+    const bool is_kernel = record.kind() == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+    if (is_kernel && is_clock_slow)
+      record.times()[1] -= (record.times()[1] - record.times()[0]) / 2;
     if (is_traced) store(record);
-    if (record.kind() != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return;
+    if (!is_kernel) return;
     const char* name = reinterpret_cast<const CUpti_ActivityKernel9*>(record.bytes.data())->name;
-    if (count_kernel(name, is_traced || std::getenv("CUDA_DOUBLE_NO_PAUSE")))
+    if (count_kernel(name, is_traced || (has_traced_kernels && is_pause_useless)))
       sleep_until(record.times()[1]);
   }
 
   void on_context_created() override {
     const CUpti_ResourceData data{};
+    is_creating_context = true;
     call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, &data);
+    is_creating_context = false;
   }
 
   void on_device_reset() override {
@@ -79,16 +92,19 @@ struct Cupti : Tool {
                                        call.block[0], call.block[1], call.block[2], 0,
                                        stream,        nullptr,       nullptr};
     const cuGraphLaunch_params graph{nullptr, stream};
-    CUresult result = CUDA_SUCCESS;
+    const cuWaitExternalSemaphoresAsync_params semaphores{nullptr, nullptr, 0, stream};
+    CUresult result = call.result;
     CUpti_CallbackData data{};
     data.callbackSite = site;
     data.correlationId = call.correlation;
-    data.context = reinterpret_cast<CUcontext>(this);
+    data.context = handle_of(driver().context);
     data.symbolName = call.kernel;
     data.functionReturnValue = &result;
     data.functionParams = &stream;
     if (call.kernel) data.functionParams = &launch;
     if (call.id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch) data.functionParams = &graph;
+    if (call.id == CUPTI_DRIVER_TRACE_CBID_cuWaitExternalSemaphoresAsync)
+      data.functionParams = &semaphores;
     call_back(CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
   }
 
@@ -102,16 +118,21 @@ struct Cupti : Tool {
     const bool full =
         !buffers.empty() && buffers.back().used + record.bytes.size() > buffers.back().size;
     if (full || buffers.empty()) {
-      Buffer& fresh = buffers.emplace_back();
+      Buffer fresh;
       size_t most_records;
       request(&fresh.memory, &fresh.size, &most_records);
-      if (!fresh.memory || uintptr_t(fresh.memory) % 8) std::abort();
+      if (uintptr_t(fresh.memory) % 8) std::abort();
+      if (!fresh.memory) return void(++dropped);
+      buffers.push_back(fresh);
     }
     Buffer& buffer = buffers.back();
     uint8_t* place = buffer.memory + buffer.used;
     std::memcpy(place, record.bytes.data(), record.bytes.size());
-    if (record.times_offset)
+    if (record.times_offset) {
       buffer.times.push_back(reinterpret_cast<uint64_t*>(place + record.times_offset));
+      if (record.kind() == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        buffer.kernel_times.push_back(buffer.times.back());
+    }
     buffer.used += record.bytes.size();
     lock.unlock();
     if (full) std::thread([this] { deliver(false, 1); }).join();
@@ -141,7 +162,10 @@ struct Cupti : Tool {
   std::set<uint32_t> driver_calls;
   bool system_thread_ids = false;
   bool migrations_configured = false;
-  bool drops_reported = false;
+  bool has_traced_kernels = false, is_creating_context = false;
+  const bool is_pause_useless = std::getenv("CUDA_DOUBLE_NO_PAUSE");
+  const bool is_clock_slow = std::getenv("CUDA_DOUBLE_SLOW_CLOCK");
+  std::atomic<size_t> dropped = setting("CUDA_DOUBLE_DROP", 0);
 
   std::mutex mutex, delivering;
   std::deque<Buffer> buffers;
@@ -161,8 +185,8 @@ CUptiResult gpu_double::injected_error(const std::string& function) {
                                : CUptiResult(std::stoi(wanted.substr(equals + 1)));
 }
 
-CUptiResult cuptiGetVersion(uint32_t* version) {
-  *version = CUPTI_API_VERSION;
+CUptiResult cuptiGetVersion(uint32_t* given) {
+  *given = version();
   return CUPTI_SUCCESS;
 }
 
@@ -216,6 +240,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*,
                                                        uint32_t count) {
   REQUIRE(driver().started, CUPTI_ERROR_NOT_INITIALIZED);
+  if (cupti.is_creating_context) std::abort();
   cupti.migrations_configured = count;
   return CUPTI_SUCCESS;
 }
@@ -224,7 +249,16 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   const bool configured =
       kind != CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER || cupti.migrations_configured;
   REQUIRE(cupti.request && configured, CUPTI_ERROR_NOT_INITIALIZED);
+  if (version() >= 130000 && capability() < 75) return CUPTI_ERROR_INVALID_DEVICE;
   cupti.kinds.insert(kind);
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+    std::lock_guard lock(cupti.mutex);
+    cupti.has_traced_kernels = true;
+    for (Buffer& buffer : cupti.buffers) {
+      for (uint64_t* time : std::exchange(buffer.caught_by_a_pause, {}))
+        time[1] = std::max(time[1], now());
+    }
+  }
   if (kind != CUPTI_ACTIVITY_KIND_DEVICE) return CUPTI_SUCCESS;
   for (const Record& device : driver().devices) cupti.store(device);
   return CUPTI_SUCCESS;
@@ -232,6 +266,9 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   REQUIRE(cupti.kinds.erase(kind), CUPTI_ERROR_INVALID_KIND);
+  if (version() < 130001) std::abort();
+  std::lock_guard lock(cupti.mutex);
+  for (Buffer& buffer : cupti.buffers) buffer.caught_by_a_pause = buffer.kernel_times;
   return CUPTI_SUCCESS;
 }
 
@@ -246,15 +283,14 @@ CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t enable) {
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   REQUIRE(cupti.complete, CUPTI_ERROR_INVALID_OPERATION);
   const bool forced = flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
-  while (getpid() != cupti.owner || (forced && std::getenv("CUDA_DOUBLE_STALL"))) pause();
+  while (getpid() != cupti.owner || (forced && driver().is_stalled)) usleep(1000);
+  if (!forced && is_in_pass()) std::abort();
   cupti.deliver(forced, 0);
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
-  const char* count = std::getenv("CUDA_DOUBLE_DROP");
-  *dropped = count && !cupti.drops_reported ? std::atoi(count) : 0;
-  cupti.drops_reported = true;
+  *dropped = cupti.dropped.exchange(0);
   return CUPTI_SUCCESS;
 }
 

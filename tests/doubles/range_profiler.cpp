@@ -10,6 +10,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 #include <set>
 
@@ -26,7 +27,8 @@ struct Sample {
   std::set<std::string> kernels;
 };
 
-bool initialized, enabled, started;
+bool initialized, enabled;
+std::atomic<bool> started;
 int hardware = -1;
 Sample& sample = *new Sample;
 
@@ -36,8 +38,10 @@ std::string in_folder(const std::string& name) {
 }
 
 void* real(const char* function) {
-  static void* host = dlopen(REAL_LIBRARIES "/libnvperf_host.so", RTLD_LAZY);
-  static void* library = dlopen(REAL_LIBRARIES "/libcupti.so.13", RTLD_LAZY | RTLD_DEEPBIND);
+  const char* given = std::getenv("CUDA_DOUBLE_HOST_API");
+  const std::filesystem::path path = given ? given : REAL_CUPTI;
+  static void* host = dlopen((path.parent_path() / "libnvperf_host.so").c_str(), RTLD_LAZY);
+  static void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_DEEPBIND);
   return host ? dlsym(library, function) : nullptr;
 }
 
@@ -50,6 +54,8 @@ bool gpu_double::count_kernel(const char* name, bool is_traced) {
   sample.passes_left -= sample.passes_left > 0;
   return true;
 }
+
+bool gpu_double::is_in_pass() { return started; }
 
 #define FORWARD(name)                                                                   \
   CUptiResult cuptiProfilerHost##name(CUpti_Profiler_Host_##name##_Params* given) {     \
@@ -86,7 +92,7 @@ CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* given) {
 
 CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params*) {
   REQUIRE(enabled, CUPTI_ERROR_INVALID_OPERATION);
-  enabled = started = false;
+  started = enabled = false;
   sample = {};
   close(std::exchange(hardware, -1));
   return CUPTI_SUCCESS;

@@ -1,4 +1,5 @@
-// Plays a recording through the doubles, at the pace at which it happened: replay SCRIPT.
+// Plays a recording through the doubles, at the pace at which it happened:
+//   replay SCRIPT [--keep-pace]
 // tests/support/recordings.py writes the script, a line for each step in the order of time.
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
@@ -8,20 +9,23 @@
 #include <sstream>
 
 #include "driver.h"
-#include "openacc_runtime.h"
 
 using namespace gpu_double;
+
+void announce_openacc_event(std::istream& line);
 
 namespace {
 
 constexpr uintptr_t kStream = 13;
 
-// From recorded time to ours. It only grows, so durations and order are kept on a slow machine.
+// From recorded time to ours. It grows with each delay, so that order is kept on a slow machine.
+// That adds idle time, which the option --keep-pace avoids.
 int64_t shift = 0;
+bool keeps_pace;
 
 void reach(uint64_t recorded) {
   if (shift) sleep_until(recorded + shift);
-  shift = now() - recorded;
+  if (!shift || !keeps_pace) shift = now() - recorded;
 }
 
 std::string rest_of(std::istream& line) {
@@ -55,7 +59,8 @@ Call read_call(std::istream& line) {
 
 }  // namespace
 
-int main(int, char** argv) {
+int main(int argc, char** argv) {
+  keeps_pace = argc > 2 && std::strcmp(argv[2], "--keep-pace") == 0;
   std::ifstream script(argv[1]);
   std::vector<std::pair<Call, uint64_t>> entered;
   for (std::string text, step; std::getline(script, text);) {

@@ -2,6 +2,7 @@
 
 import re
 
+from support.cuptis import CUPTI_12_9
 from support.machine import MPICH, NVIDIA, TESTS, WORKLOADS, output_of, require, require_gpu
 
 from mpiprof.launcher.program import find_program
@@ -62,18 +63,22 @@ class Builder:
         )
 
     def libcuda(self):
-        return self._double("libcuda.so.1", "libcuda.cpp")
+        return self._double(
+            "libcuda.so.1", "libcuda.cpp", DOUBLES / "streams.cpp", DOUBLES / "driver_api.cpp"
+        )
 
     def libcupti(self, major=13, flags=()):
         header = (NVIDIA / "include" / "cupti_driver_cbid.h").read_text()
         calls = re.findall(r"CUPTI_DRIVER_TRACE_CBID_(cu\w+)\s*=\s*(\d+)", header)
         table = "".join(f'{{{number}, "{name}"}},\n' for name, number in calls)
         (self.folder / "driver_calls.inc").write_text(table)
+        real = CUPTI_12_9.library if major == 12 else NVIDIA / "lib" / "libcupti.so.13"
         return self._double(
             f"libcupti.so.{major}",
             "libcupti.cpp",
             DOUBLES / "range_profiler.cpp",
-            f'-DREAL_LIBRARIES="{NVIDIA / "lib"}"',
+            f'-DREAL_CUPTI="{real}"',
+            f"-DAPI_VERSION={CUPTI_12_9.api if major == 12 else 'CUPTI_API_VERSION'}",
             f"-I{self.folder}",
             *flags,
             *linking(self.libcuda()),
@@ -98,8 +103,9 @@ class Builder:
             mpi, "scripted.c", *NVIDIA_HEADERS, *linking(self.device_work(device)), "-ldl"
         )
 
-    def replay(self):
-        return self._double("replay", "replay.cpp", *linking(self.libcuda()))
+    def replay(self, openacc="libgomp.so.1", device_type="int"):
+        runtime = self._double(openacc, "openacc_runtime.cpp", f"-DDEVICE_TYPE={device_type}")
+        return self._double("replay", "replay.cpp", *linking(self.libcuda()), *linking(runtime))
 
     def device_work(self, device):
         """Give the library that does device_work.h on a GPU or on the doubles."""

@@ -171,7 +171,8 @@ class Profile:
     @property
     def problems(self):
         """Less those about speed, which any job may have on a busy machine."""
-        return [code for code in self.warnings if code not in ("late_rank", "gpu_idle")]
+        about_speed = ("late_rank", "gpu_idle", "copy_bound")
+        return [code for code in self.warnings if code not in about_speed]
 
     @property
     def warnings(self):

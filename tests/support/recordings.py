@@ -28,6 +28,8 @@ _IMAGES = {
     TRIAD: "counters/triad",
     AXHELM: "counters/axhelm",
     SMOOTH: "counters/smooth",
+    "triad": "counters/triad",  # The self-test's two do the same work.
+    "fma_chain": "counters/axhelm",
     "while-tracing": "counters-while-tracing/triad",
 }
 

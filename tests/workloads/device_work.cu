@@ -1,4 +1,5 @@
 #include <cuda_runtime.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -62,6 +63,10 @@ void device_nccl(long microseconds) {
 void device_cooperative(long microseconds) {
   void* arguments[] = {&on_device, &microseconds};
   check(cudaLaunchCooperativeKernel((void*)whole_grid, dim3(2, 3, 1), dim3(8, 4, 2), arguments, 1024, streams[1]));
+}
+
+void device_host_function(long microseconds) {
+  check(cudaLaunchHostFunc(streams[1], [](void* us) { usleep((long)us); }, (void*)microseconds));
 }
 
 void device_graph(int capturing) {

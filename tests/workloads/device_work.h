@@ -13,6 +13,8 @@ void device_axhelm(int stream, long microseconds);
 /* The same on stream 1, under NCCL's name, and as a cooperative launch. */
 void device_nccl(long microseconds);
 void device_cooperative(long microseconds);
+/* A function on the host that holds stream 1. */
+void device_host_function(long microseconds);
 /* Begins to capture stream 1, or ends that and launches the graph. */
 void device_graph(int capturing);
 void device_copy_to_host(void);

@@ -12,6 +12,7 @@
 #include "device_work.h"
 
 extern char** environ;
+int step_on_the_doubles(const char* step, const char* value) __attribute__((weak));
 
 static void* launch_one(void* unused) {
   device_axhelm(0, 1000);
@@ -43,6 +44,7 @@ int main(int argc, char** argv) {
     else if (!strcmp(step, "like_h100")) for (long n = 0; n < number; ++n) device_axhelm(0, 73);
     else if (!strcmp(step, "nccl")) device_nccl(1000 * number);
     else if (!strcmp(step, "cooperative")) device_cooperative(1000 * number);
+    else if (!strcmp(step, "host")) device_host_function(1000 * number);
     else if (!strcmp(step, "graph")) device_graph(number);
     else if (!strcmp(step, "upload")) device_upload_pageable(1000 * number);
     else if (!strcmp(step, "migrate")) device_migrate_both_ways();
@@ -63,7 +65,7 @@ int main(int argc, char** argv) {
       pthread_t thread;
       pthread_create(&thread, NULL, launch_one, NULL);
       pthread_join(thread, NULL);
-    } else return 2;
+    } else if (!step_on_the_doubles || !step_on_the_doubles(step, value)) return 2;
   }
   puts("done");
 }

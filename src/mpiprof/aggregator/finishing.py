@@ -77,11 +77,11 @@ def open_report(path: Path, manifest: Manifest | None = None) -> Iterator[Report
             if not is_overtaken:
                 unsealed = dataclasses.replace(manifest, checksums={})
                 notes += [] if running else damage
-                with open_tables(unsealed, Path(scratch), notes, running=running) as report:
+                with open_tables(path, unsealed, Path(scratch), notes, running=running) as report:
                     yield report
                 return
             manifest = Manifest.read(directory.manifest)
-    with open_tables(manifest, directory.tables, notes + manifest.damage) as report:
+    with open_tables(path, manifest, directory.tables, notes + manifest.damage) as report:
         yield report
 
 

@@ -27,8 +27,8 @@ WITH calls AS (
     SELECT rank, 'kernel' AS kind, label AS name, start_ns, duration_ns
     FROM stored.kernel_launches JOIN stored.kernel_names USING (kernel)
     UNION ALL SELECT rank, 'copy', kind, start_ns, duration_ns FROM stored.gpu_copies
-    UNION ALL SELECT rank, 'range', name, start_ns, duration_ns FROM stored.nvtx_ranges
-    WHERE 2 * mpi_ns < duration_ns  -- One around a wait is as long on every rank.
+    UNION ALL SELECT rank, 'range', operation_of(name), start_ns, duration_ns
+    FROM stored.nvtx_ranges WHERE 2 * mpi_ns < duration_ns  -- One around a wait is as long on every rank.
     UNION ALL SELECT rank, 'sync', function, start_ns, duration_ns FROM stored.cuda_calls
     WHERE function LIKE '%Synchronize'
 )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mpiprof.analysis.kernel_labels import Kernel, distinct_labels
 from mpiprof.analysis.summary import Analysis, Run
 
 _ITEMS = {
@@ -9,9 +10,12 @@ _ITEMS = {
     "mpi": "SELECT function AS key, function AS name, calls AS count, total_ns FROM mpi",
     "waits": """SELECT function || ', ' || pattern AS key, key AS name, NULL::BIGINT AS count,
         total_ns FROM waits""",
+    "copies": "SELECT kind AS key, kind AS name, count, total_ns FROM copies",
+    "nvtx": "SELECT concat(domain || '@', name) AS key, key AS name, count, total_ns FROM nvtx",
 }
 _MEANS = """
-SELECT key, any_value(name) AS name, sum(count) AS count, sum(total_ns) / ranks AS mean_ns
+SELECT key, any_value(name) AS name, sum(count) AS count,
+    coalesce(sum(total_ns), 0) / ranks AS mean_ns
 FROM ({}), (SELECT count(wall_ns) AS ranks FROM ranks) GROUP BY key, ranks
 """
 
@@ -41,15 +45,24 @@ class Comparison:
     kernels: list[Change]  # The largest change first.
     mpi: list[Change]
     waits: list[Change]
+    copies: list[Change]
+    nvtx: list[Change]
 
 
 def compare(before: Analysis, after: Analysis) -> Comparison:
     wall = Change.of("Wall time", before.run.wall_ns or 0, after.run.wall_ns or 0)
-    changes = {kind: _changes(before, after, query) for kind, query in _ITEMS.items()}
+    # Two kernels may share a label if each is in only one of the runs.
+    names = "SELECT mangled, demangled, label FROM stored.kernel_names"
+    kernels = {row["mangled"]: row for run in (before, after) for row in run.report.rows(names)}
+    labels = distinct_labels(Kernel(**row) for row in kernels.values())
+    changes = {
+        kind: _changes(before, after, query, labels if kind == "kernels" else {})
+        for kind, query in _ITEMS.items()
+    }
     return Comparison(before.run, after.run, wall, **changes)
 
 
-def _changes(before: Analysis, after: Analysis, query: str) -> list[Change]:
+def _changes(before: Analysis, after: Analysis, query: str, names: dict[str, str]) -> list[Change]:
     old, new = (
         {row["key"]: row for row in analysis.report.rows(_MEANS.format(query))}
         for analysis in (before, after)
@@ -58,7 +71,6 @@ def _changes(before: Analysis, after: Analysis, query: str) -> list[Change]:
     for key, either in (old | new).items():
         absent = {"mean_ns": 0, "count": either["count"] and 0}
         was, now = old.get(key, absent), new.get(key, absent)
-        changes.append(
-            Change.of(either["name"], was["mean_ns"], now["mean_ns"], was["count"], now["count"])
-        )
+        name = names.get(key, either["name"])
+        changes.append(Change.of(name, was["mean_ns"], now["mean_ns"], was["count"], now["count"]))
     return sorted(changes, key=lambda change: (-abs(change.change_ns), change.name))

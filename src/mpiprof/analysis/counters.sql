@@ -37,19 +37,25 @@ WITH usual AS (
     FROM sampled GROUP BY ALL
 ), judged AS (
     SELECT *, passes_done = passes AS finished,
-        coalesce(NOT replayed AND passes > 1 AND band[2] - band[1] > 0.1 * band[1] + 2000, false)
-            AS varies,
+        coalesce(obstacle = 'traced' OR (finished AND most_instructions = 0), false) AS is_spoilt,
+        -- With --counters-only, only an earlier report can tell whether launches are alike.
+        coalesce(band, earlier_band) AS spread,
+        coalesce(NOT replayed AND passes > 1 AND spread[2] - spread[1] > 0.1 * spread[1] + 2000,
+                 false) AS varies,
         if(replayed OR varies, shortest_ns, band[1]) AS least_ns,
         coalesce(if(replayed OR varies, NULL, band[2]), longest_ns, usual_ns) AS most_ns
-    FROM stored.counter_samples LEFT JOIN usual USING (rank, process, sample)
-        LEFT JOIN seen USING (rank, process, sample)
+    FROM (SELECT *, [grid_x, grid_y, grid_z, block_x, block_y, block_z] AS shape
+          FROM stored.counter_samples)
+        LEFT JOIN usual USING (rank, process, sample) LEFT JOIN seen USING (rank, process, sample)
+        LEFT JOIN stored.counter_candidates USING (rank, process, device, kernel)
+        LEFT JOIN (SELECT kernel, shape, usual_ns AS earlier_band
+                   FROM earlier_kernels JOIN stored.kernel_names USING (mangled))
+            USING (kernel, shape)
     WHERE passes_done > 0
 )
 SELECT rank, process, sample, device, kernel, chip, start_ns, shape_ns, measured_ns,
-    most_instructions,
-    CASE WHEN finished AND most_instructions = 0
-         THEN 'the sample counted no instructions, so it was thrown away'
-         WHEN finished AND coalesce(measured_ns, 0) <= 0
+    most_instructions, shape, is_spoilt,
+    CASE WHEN finished AND coalesce(measured_ns, 0) <= 0
          THEN 'the sample has no duration, so it was thrown away'
          WHEN measured_ns > 0
              AND (measured_ns < 0.75 * least_ns - 5000 OR measured_ns > 1.25 * most_ns + 5000)
@@ -60,7 +66,7 @@ SELECT rank, process, sample, device, kernel, chip, start_ns, shape_ns, measured
          THEN printf('too few launches came: it had %d of its %d passes', passes_done, passes)
          WHEN varies
          THEN printf('its launches take from %.0f to %.0f us, so their passes do not fit together',
-                     band[1] / 1e3, band[2] / 1e3)
+                     spread[1] / 1e3, spread[2] / 1e3)
     END AS gap
 FROM judged;
 
@@ -72,12 +78,20 @@ FROM checked_samples LEFT JOIN (
 ) USING (rank, process, device)
 QUALIFY row_number() OVER (
     PARTITION BY rank, kernel
-    ORDER BY fault IS NULL DESC, gap IS NULL DESC, shape_ns DESC NULLS LAST, start_ns DESC) = 1;
+    ORDER BY fault IS NULL DESC, gap IS NULL DESC, is_spoilt, shape_ns DESC NULLS LAST,
+        if(getvariable('counters_only'), measured_ns, 0) DESC, start_ns DESC) = 1;
+
+-- Tracing zeroes what a patched kernel counts, and adds instructions of its own to SM % and to what
+-- that is made of.
+CREATE MACRO is_spoilt_by_tracing(metric) AS
+regexp_matches(metric, 'sass|^sm(sp)?__(throughput|(average_warps_)?issue_|(thread_)?inst_|pipe_)')
+    AND NOT ends_with(metric, '.peak_sustained');
 
 -- Of a sample with a gap, only what one pass gives by itself is whole.
 CREATE TEMP TABLE believed AS
 SELECT rank, kernel, metric, role, subject, weight, measured_ns, shared, gap,
-    CASE WHEN gap IS NULL THEN value
+    CASE WHEN is_spoilt AND is_spoilt_by_tracing(metric) THEN NULL
+         WHEN gap IS NULL THEN value
          WHEN regexp_matches(metric, '\.(sum|avg|min|max|peak_sustained)$')
              AND (value > 0 OR (role = 'flops' AND subject != 'tensor' AND most_instructions > 0))
          THEN value END AS value
@@ -166,7 +180,8 @@ WITH launched AS (
     WHERE getvariable('reads_counters') GROUP BY rank, kernel
 ), reasons (obstacle, reason, by_design) AS (VALUES
     ('not_selected', 'none of its launches was selected', true),
-    ('not_hot', 'it held under 1% of the GPU time while mpiprof looked', false),
+    ('not_hot', if(getvariable('counters_only'), 'it is not hot in the report of --kernels-from',
+                   'it held under 1% of the GPU time while mpiprof looked'), false),
     ('too_few_launches', 'too few launches came', false),
     ('budget', 'the time for counters was used up', false),
     ('no_turn', 'other ranks on its GPU held the counters', false),
@@ -175,14 +190,22 @@ WITH launched AS (
     ('disturbed', 'other work ran during its passes', false),
     ('excluded', '--exclude-kernel leaves it out', true),
     ('waits_for_peers', 'it may wait for a peer, as NCCL and NVSHMEM kernels do', true),
-    ('cooperative', 'it is a cooperative launch', true)
+    ('cooperative', 'it is a cooperative launch', true),
+    ('traced', 'other work ran during its passes', false)
 )
 SELECT rank, kernel, obstacle, denial,
-    CASE WHEN sample IS NOT NULL THEN coalesce(fault, gap)
+    is_spoilt AND is_touched AND NOT getvariable('counters_only') AS needs_counters_only,
+    CASE WHEN sample IS NOT NULL THEN coalesce(fault, gap, CASE
+            WHEN is_spoilt AND getvariable('counters_only')
+            THEN 'the sample counted no instructions'
+            WHEN is_spoilt AND is_touched
+            THEN 'tracing spoilt its SM % and its counts of instructions'
+         END)
          WHEN denial IS NOT NULL THEN 'counters were denied'
          WHEN obstacle IS NOT NULL THEN reason
          WHEN name = 'optixLaunch' THEN 'counters cannot reach an OptiX launch'
          ELSE 'it runs as a graph node, or in the driver' END AS counters_note,
     sample IS NULL AND coalesce(reasons.by_design, true) AS by_design
 FROM launched LEFT JOIN best_samples USING (rank, kernel) LEFT JOIN reasons USING (obstacle)
-    LEFT JOIN stored.kernel_names USING (kernel);
+    LEFT JOIN stored.kernel_names USING (kernel),
+    (SELECT bool_or(is_spoilt_by_tracing(metric)) AS is_touched FROM stored.counter_values);

@@ -88,6 +88,12 @@ SELECT rank,
 FROM exact LEFT JOIN traced USING (rank) LEFT JOIN busy USING (rank)
     LEFT JOIN mpi_during_gpu USING (rank);
 
+-- An operation may be open inside itself, and its work must count once.
+CREATE VIEW ranges_by_operation AS
+SELECT {'rank': rank, 'process': process, 'thread': coalesce(thread, -1),
+        'name': operation_of(name), 'domain': domain} AS owner, start_ns, duration_ns
+FROM stored.nvtx_ranges SEMI JOIN gpu_totals USING (rank);
+
 -- The GPU work launched inside each NVTX range, whenever it ran: that launched by the range's end
 -- less that launched by its start. A start/end range covers every thread, here thread -1.
 CREATE VIEW nvtx_gpu_time AS
@@ -104,9 +110,8 @@ WITH started AS (
         sum(work_ns) OVER (PARTITION BY rank, process, thread ORDER BY at_ns) AS launched_ns
     FROM launches
 ), edges AS (
-    SELECT rank, process, coalesce(thread, -1) AS thread, name, domain,
-        unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-1, 1]) AS sign
-    FROM stored.nvtx_ranges
+    SELECT owner.*, unnest([from_ns, from_ns + length_ns]) AS at_ns, unnest([-1, 1]) AS sign
+    FROM busy_stretches('ranges_by_operation')
 )
 SELECT rank, name, domain, sum(sign * launched_ns)::BIGINT AS gpu_ns
 FROM edges ASOF JOIN so_far USING (rank, process, thread, at_ns)

@@ -11,8 +11,8 @@ WITH launches AS (
         JOIN stored.cuda_calls AS calls USING (rank, process, correlation)
     WHERE mangled = 'optixLaunch'
 ), ranges AS (
-    SELECT rank, process, coalesce(thread, -1) AS thread, domain, depth, name, start_ns,
-        start_ns AS opened_ns, start_ns + duration_ns AS closed_ns
+    SELECT rank, process, coalesce(thread, -1) AS thread, domain, depth, start_ns,
+        operation_of(name) AS name, start_ns AS opened_ns, start_ns + duration_ns AS closed_ns
     FROM stored.nvtx_ranges
 )
 SELECT rank, process, device, correlation, unnamed, duration_ns, name,

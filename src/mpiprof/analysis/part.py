@@ -87,7 +87,8 @@ def restrict_in_time(report: Report, part: Part) -> None:
     for table in _HOST_TABLES + _GPU_TABLES:
         clipped = _CLIPPED.format(kind=kind, more=_POLLS * (table == "mpi_polls"))
         # A range holds the work launched inside it, whenever that ran.
-        query = _LAUNCHED_INSIDE if part.ranges and table in _GPU_TABLES else clipped
+        by_launch = table in _GPU_TABLES and (part.ranges or report.manifest.counters.only)
+        query = _LAUNCHED_INSIDE if by_launch else clipped
         report.redefine(table, query, is_costly=bool(part.ranges))
     run_script(report, "part.sql")
     for name in _RECOUNTED:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mpiprof.analysis.optix import split_optix_launches
 from mpiprof.analysis.part import Part
 from mpiprof.analysis.scripts import run_script
+from mpiprof.analysis.sql_views import define_names
 from mpiprof.analysis.waits import batches
 from mpiprof.store.report import Report
 
@@ -60,7 +60,7 @@ class Slice(NamedTuple):
 class Slices:
     def __init__(self, report: Report, part: Part) -> None:
         self._report = report
-        split_optix_launches(report)
+        define_names(report)
         for script in ("waits/matching", "waits/waiting", "site_names", "timeline"):
             run_script(report, f"{script}.sql")
         from_ns, to_ns = part.bounds_ns

@@ -2,6 +2,6 @@
 
 JSON_TABLES = (
     *("ranks", "gpus", "processes", "mpi", "sites", "traffic", "waits"),
-    *("kernels", "roofline", "counters", "copies", "cuda", "nvtx", "openacc"),
+    *("kernels", "roofline", "counters", "copies", "cuda", "nvtx", "openacc", "gpu_breakdown"),
 )
 ALL_TABLES = ("run", "findings", *JSON_TABLES)

@@ -1,10 +1,22 @@
 """The phrases that findings are made of."""
 
+import re
 from collections.abc import Iterable
 
 from mpiprof.protocol import rank_list
 
 _MOST_RANGES = 4
+_COPIES = {
+    "host_to_device": "copies to the GPU",
+    "device_to_host": "copies from the GPU",
+    "device_to_device": "copies on the GPU",
+    "peer_to_peer": "copies between GPUs",
+    "host_to_host": "copies on the host",
+    "memset": "memsets",
+    "unified_host_to_device": "migrations to the GPU",
+    "unified_device_to_host": "migrations from the GPU",
+    "unified_device_to_device": "migrations between GPUs",
+}
 # Linux's, wherever the report is read.
 _SIGNALS = (
     "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
@@ -46,6 +58,13 @@ def name_signal(number: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + (
-        "" if number == 1 else "es" if noun.endswith(("ch", "ss")) else "s"
-    )
+    if number != 1:
+        noun = re.sub(r"y$", "ie", noun) + ("es" if noun.endswith(("ch", "ss")) else "s")
+    return f"{number:,} {noun}"
+
+
+def name_copies(kind: str, memory: str | None) -> str:
+    """Give "copies to the GPU (pinned)"."""
+    name = _COPIES.get(kind, "other copies")
+    says_more = memory and memory != "device" and not kind.startswith("unified")
+    return f"{name} ({memory})" if says_more else name

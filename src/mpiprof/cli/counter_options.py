@@ -1,13 +1,16 @@
 """Checking the options for hardware counters, before the job is launched."""
 
 import difflib
+import json
+import subprocess
+import sys
 
 from mpiprof.analysis.selection.names import NameTest
 from mpiprof.cli import values
 from mpiprof.counters.sets import SETS
 from mpiprof.errors import UsageError
 from mpiprof.protocol.layout import REPLAY_MODES
-from mpiprof.store.manifest import Counters
+from mpiprof.store.manifest import Counters, HotKernel
 
 
 def parse_counters(
@@ -16,7 +19,17 @@ def parse_counters(
     replay_mode: str,
     excluded: list[str] | None,
     budget: str | None,
+    *,
+    only: bool,
+    kernels_from: str | None,
 ) -> Counters:
+    if kernels_from is not None and not only:
+        raise UsageError(
+            "--kernels-from is for a run with no trace of its own to find the hot kernels in: "
+            "add --counters-only, or leave it out."
+        )
+    if only and metric_set is None and not metrics:
+        metric_set = "roofline"
     if metric_set is not None and metric_set not in SETS:
         nearest = difflib.get_close_matches(metric_set.lower(), SETS, n=1) or list(SETS)
         raise UsageError(f"There is no set '{metric_set}': use --set {' or '.join(nearest)}.")
@@ -26,7 +39,15 @@ def parse_counters(
     budget_ns = values.parse_seconds(budget, "--counter-budget")
     if budget is not None and not budget_ns:
         raise UsageError("--counter-budget 0 leaves no time: give more, or leave out --set.")
-    counters = Counters(metric_set, _expanded(metrics), replay_mode, excluded or [], budget_ns)
+    counters = Counters(
+        metric_set,
+        _expanded(metrics, metric_set),
+        replay_mode,
+        excluded or [],
+        budget_ns,
+        only,
+        [] if kernels_from is None else _hot_kernels(kernels_from),
+    )
     if not counters.given and counters != Counters():
         raise UsageError(
             "--replay-mode, --exclude-kernel and --counter-budget are about counters: add --set "
@@ -35,7 +56,24 @@ def parse_counters(
     return counters
 
 
-def _expanded(lists: list[str] | None) -> list[str]:
+def _hot_kernels(report: str) -> list[HotKernel]:
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "mpiprof.cli.hot_kernels", report],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    if done.returncode:
+        raise UsageError(
+            f"--kernels-from {report} could not be read: `mpiprof report` on it shows why."
+        )
+    reply = json.loads(done.stdout)
+    if "refusal" in reply:
+        raise UsageError(reply["refusal"])
+    return [HotKernel(**kernel) for kernel in reply["kernels"]]
+
+
+def _expanded(lists: list[str] | None, metric_set: str | None) -> list[str]:
     if not lists:
         return []
     from mpiprof.counters.catalogue import expand_metrics
@@ -44,4 +82,4 @@ def _expanded(lists: list[str] | None) -> list[str]:
     words = [word.strip() for text in lists for word in text.split(",") if word.strip()]
     if not words:
         raise UsageError("--metrics is empty: name one, such as dram__bytes.sum.")
-    return expand_metrics(cupti_folders(), words)
+    return expand_metrics(cupti_folders(), words, metric_set)

@@ -53,6 +53,14 @@ def _recording(
         str | None,
         typer.Option(metavar="SECONDS", help="The time that a rank may spend on counters."),
     ] = None,
+    counters_only: Annotated[
+        bool,
+        typer.Option("--counters-only", help="Read counters with the GPU's trace never on."),
+    ] = False,
+    kernels_from: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="With --counters-only: this report's hot kernels."),
+    ] = None,
     sync: Annotated[
         bool, typer.Option("--sync", help="Make launches synchronous, so that the rows line up.")
     ] = False,
@@ -116,7 +124,15 @@ def _recording(
         application_only=values.parse_choice(target_processes, "--target-processes", _TARGETS),
         no_gpu=no_gpu,
     )
-    counters = parse_counters(metric_set, metrics, replay_mode, exclude_kernel, counter_budget)
+    counters = parse_counters(
+        metric_set,
+        metrics,
+        replay_mode,
+        exclude_kernel,
+        counter_budget,
+        only=counters_only,
+        kernels_from=kernels_from,
+    )
     if no_gpu and (filters.given or counters.given or limits.capture_range):
         raise UsageError(
             "Counters, kernel filters and --capture-range need GPU tracing: leave them out, "

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from mpiprof.cli import options, values
-from mpiprof.cli.recording import with_recording_options
+from mpiprof.cli.recording import as_typed, with_recording_options
 from mpiprof.errors import UsageError
 from mpiprof.store.manifest import Recording
 
@@ -18,6 +18,7 @@ from mpiprof.store.manifest import Recording
 @with_recording_options
 def run(
     recording: Recording,
+    context: typer.Context,
     command: options.Command = None,
     ranks: options.RankCount = None,
     launcher: options.Launcher = None,
@@ -43,7 +44,16 @@ def run(
     values.check_ranks(recording.limits.ranks, ranks)
     signal_number = values.parse_signal(report_signal)
     is_task = is_one_of_several(command, ranks, launcher)
-    job = Task(command, None, recording) if is_task else Job(command, ranks, launcher, recording)
+    typed = [
+        *([] if ranks is None else ["-np", str(ranks)]),
+        *([] if launcher is None else ["--launcher", launcher]),
+        *as_typed(context),
+    ]
+    job = (
+        Task(command, None, recording)
+        if is_task
+        else Job(command, ranks, launcher, recording, typed)
+    )
     if dry_run:
         print(shlex.join(job.launch_line()), file=sys.stderr)
     elif isinstance(job, Task):

@@ -10,7 +10,7 @@ from typing import Any
 from mpiprof.errors import UsageError
 
 _WHOLE_NAME = re.compile(r"\w+(\.\w+)+", re.ASCII)
-_ADVICE = "install mpiprof's extra `cupti`, whose library needs no GPU"
+_ADVICE = "install mpiprof's extra `cupti` or `cupti12`, whose library needs no GPU"
 
 
 def describe_sets(folders: list[Path], chip: str | None, *, everything: bool) -> dict[str, Any]:
@@ -20,9 +20,9 @@ def describe_sets(folders: list[Path], chip: str | None, *, everything: bool) ->
     return described
 
 
-def expand_metrics(folders: list[Path], words: list[str]) -> list[str]:
+def expand_metrics(folders: list[Path], words: list[str], set_name: str | None) -> list[str]:
     """With no CUPTI to ask, whole names go unchecked, and the report says if a GPU lacks one."""
-    metrics: list[str] | None = _ask(folders, "expand", words)
+    metrics: list[str] | None = _ask(folders, "expand", words, set_name)
     if metrics is None and (short := [word for word in words if not _WHOLE_NAME.fullmatch(word)]):
         raise UsageError(
             f"No CUPTI here can look up --metrics {short[0]}: give a whole name, such as "

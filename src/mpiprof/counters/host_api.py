@@ -5,12 +5,14 @@ Some versions crash where there is no driver, so catalogue.py uses this from a c
 
 import contextlib
 import ctypes
+from collections.abc import Iterable, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 _RANGE_PROFILER = 0
-_METRIC_TYPES = range(3)  # Counters, ratios and throughputs.
+# For counters, ratios and throughputs, in CUPTI's order: a suffix that every one of them has.
+_USUAL_SUFFIXES = (".sum", ".pct", ".avg.pct_of_peak_sustained_elapsed")
 _Names = POINTER(c_char_p)
 
 
@@ -56,11 +58,16 @@ class Chip:
         self._api = api
         self.name = name
         self._host = self._new_host()
-        self._types = {base: kind for kind in _METRIC_TYPES for base in self._bases(kind)}
+        kinds = range(len(_USUAL_SUFFIXES))
+        self._types = {base: kind for kind in kinds for base in self._bases(kind)}
 
     @property
     def bases(self) -> list[str]:
         return sorted(self._types)
+
+    def whole_name(self, metric: str) -> str:
+        """CUPTI 12 refuses a name that has no suffix."""
+        return metric if "." in metric else metric + _USUAL_SUFFIXES[self._types[metric]]
 
     def suffixes(self, base: str) -> list[str]:
         if base not in self._types:
@@ -69,7 +76,7 @@ class Chip:
             "GetSubMetrics",
             host=self._host,
             kind=c_int(self._types[base]),
-            name=c_char_p(base.encode()),
+            name=c_char_p(self.whole_name(base).encode()),
             count=c_size_t(),
             names=_Names(),
         )
@@ -79,12 +86,17 @@ class Chip:
         base, dot, suffix = metric.partition(".")
         return dot + suffix in self.suffixes(base)
 
+    def choose(self, metrics: Iterable[Sequence[str]]) -> list[str]:
+        """Give of each metric the first of its names that this chip has, as a rank would."""
+        firsts = (next(filter(self.has, names), None) for names in metrics)
+        return list(dict.fromkeys(filter(None, firsts)))
+
     def describe(self, metric: str) -> tuple[str, str]:
         """Give what it counts, and its unit."""
         found = self._api.call(
             "GetMetricProperties",
             host=self._host,
-            name=c_char_p(metric.encode()),
+            name=c_char_p(self.whole_name(metric).encode()),
             description=c_char_p(),
             hardware=c_char_p(),
             unit=c_char_p(),

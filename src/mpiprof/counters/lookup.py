@@ -1,5 +1,6 @@
 """Answers one question of catalogue.py: python -m mpiprof.counters.lookup LIBCUPTI."""
 
+import bisect
 import difflib
 import json
 import re
@@ -7,8 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mpiprof.counters.host_api import Chip, HostApi
-from mpiprof.counters.sets import SETS
+from mpiprof.counters.host_api import Chip, CuptiError, HostApi
+from mpiprof.counters.sets import SETS, metrics_to_read
 
 _USUAL_CHIPS = ("GV100", "TU102", "GA100", "AD102", "GH100", "GB100")
 # What Nsight Compute makes of a name with no suffix.
@@ -38,7 +39,7 @@ def describe_sets(api: HostApi, chip_name: str | None, everything: bool) -> dict
         chip = Chip(api, name)
         first_set: dict[str, str | None] = {}
         for set_name, wanted in SETS.items():
-            had = [found for each in wanted if (found := next(filter(chip.has, each.names), None))]
+            had = chip.choose(metric.names for metric in wanted)
             sets.append({"chip": name, "set": set_name, "metrics": had, "passes": chip.passes(had)})
             first_set |= {metric: set_name for metric in had if metric not in first_set}
         if chip_name:
@@ -48,7 +49,7 @@ def describe_sets(api: HostApi, chip_name: str | None, everything: bool) -> dict
     return {"sets": sets, "metrics": metrics}
 
 
-def expand(api: HostApi, words: list[str]) -> list[str]:
+def expand(api: HostApi, words: list[str], set_name: str | None) -> list[str]:
     """The ranks' GPUs are not known yet, so a metric of any chip will do."""
     chips = [Chip(api, name) for name in api.chips()]
     bases = sorted({base for chip in chips for base in chip.bases})
@@ -85,7 +86,33 @@ def expand(api: HostApi, words: list[str]) -> list[str]:
             )
     if len(metrics) > _MOST_METRICS:
         raise RefusalError(f"--metrics names over {_MOST_METRICS} metrics: choose fewer.")
-    return list(dict.fromkeys(metrics))
+    metrics = list(dict.fromkeys(metrics))
+    _check_schedule(chips, set_name, metrics)
+    return metrics
+
+
+def _check_schedule(chips: list[Chip], set_name: str | None, metrics: list[str]) -> None:
+    """CUPTI cannot read a whole device's metrics together with a context's, on any chip."""
+
+    def fits(chip: Chip, some: list[str]) -> bool:
+        try:
+            return chip.passes(chip.choose(metrics_to_read(set_name, some))) > 0
+        except CuptiError:
+            return False
+
+    had = {chip: len(chip.choose((name,) for name in metrics)) for chip in chips}
+    fullest = [chip for chip in chips if had[chip] == max(had.values())]
+    if any(fits(chip, metrics) for chip in fullest):
+        return
+    fitting = bisect.bisect(
+        range(len(metrics)), False, key=lambda last: not fits(fullest[0], metrics[: last + 1])
+    )
+    others = [f"--set {set_name}"] if set_name else metrics[:fitting][:3]
+    raise RefusalError(
+        f"CUPTI cannot read {metrics[fitting]} in one run with "
+        f"{', '.join(others) or 'the duration of a kernel'}: "
+        + ("read it in a run of its own." if others else "leave it out.")
+    )
 
 
 if __name__ == "__main__":

@@ -20,11 +20,10 @@ def _metric(names: str, role: str | None = None, subject: str | None = None) -> 
 _ELAPSED = "avg.pct_of_peak_sustained_elapsed"
 _ACTIVE = "avg.pct_of_peak_sustained_active"
 
-# In every sample, since the check on it needs them.
-CHECKS = [
-    _metric("gpu__time_duration.sum", "duration"),
-    _metric("smsp__sass_thread_inst_executed.sum", "instructions"),
-]
+_DURATION = _metric("gpu__time_duration.sum", "duration")
+# Metrics with "sass" in their names are counted by patching the kernel, which tracing spoils. This
+# one then reads 0, and so tells such a sample from that of a kernel with no FLOPs.
+_PATCH_CHECK = _metric("smsp__sass_thread_inst_executed.sum", "instructions")
 
 _SPEED_OF_LIGHT = [
     _metric(f"sm__throughput.{_ELAPSED}", "percent", "sm"),
@@ -94,8 +93,8 @@ _STALL_REASONS = [
     for reason in _STALLS.split()
 ]
 
-SETS = {"basic": [*CHECKS, *_SPEED_OF_LIGHT]}
-SETS["roofline"] = [*SETS["basic"], *_roofline()]
+SETS = {"basic": [_DURATION, *_SPEED_OF_LIGHT]}
+SETS["roofline"] = [*SETS["basic"], _PATCH_CHECK, *_roofline()]
 SETS["detailed"] = [*SETS["roofline"], *_HITS_AND_PIPES]
 SETS["full"] = [*SETS["detailed"], *_STALL_REASONS]
 
@@ -105,3 +104,10 @@ PURPOSES = {
     "detailed": "adds cache hit rates and the use of each pipe",
     "full": "adds the reasons why warps stall",
 }
+
+
+def metrics_to_read(set_name: str | None, more: list[str]) -> list[tuple[str, ...]]:
+    """Give the names of each, with those that the checks on a sample need."""
+    checks = [_DURATION, *[_PATCH_CHECK] * any("sass" in name for name in more)]
+    listed = [metric.names for metric in (*checks, *(SETS[set_name] if set_name else ()))]
+    return list(dict.fromkeys([*listed, *((name,) for name in more)]))

@@ -1,12 +1,13 @@
 """The variables that tell a rank what to measure. native/counters/filter.cpp reads the filters."""
 
+import zlib
 from collections.abc import Iterator
 
 from mpiprof.analysis.selection.names import NameTest
 from mpiprof.analysis.selection.nvtx import Expression
 from mpiprof.analysis.selection.parsed import NAME_COLUMNS, Selection
 from mpiprof.analysis.selection.patterns import literal
-from mpiprof.counters.sets import CHECKS, SETS
+from mpiprof.counters.sets import metrics_to_read
 from mpiprof.protocol import layout
 from mpiprof.store.manifest import Counters, Filters
 
@@ -15,14 +16,19 @@ _PATH_LETTERS = {(False, False): "P", (True, False): "B", (False, True): "T", (T
 
 def counter_variables(counters: Counters, filters: Filters) -> dict[str, object]:
     if not counters.given:
-        return {layout.METRICS_VARIABLE: ""}
+        return {layout.METRICS_VARIABLE: "", layout.COUNTERS_ONLY_VARIABLE: 0}
     selection = Selection.parse(filters)
-    of_set = SETS[counters.set] if counters.set else CHECKS
     bases = [filters.kernel_name_base] if filters.kernel_name_base else NAME_COLUMNS
     excluded = [NameTest.parse_regex(text, "--exclude-kernel") for text in counters.exclude_kernel]
     return {
         layout.METRICS_VARIABLE: ",".join(
-            [*("|".join(metric.names) for metric in of_set), *counters.metrics]
+            map("|".join, metrics_to_read(counters.set, counters.metrics))
+        ),
+        layout.COUNTERS_ONLY_VARIABLE: int(counters.only),
+        # Names can be too long for a command line.
+        layout.HOT_KERNELS_VARIABLE: ",".join(
+            f"{zlib.crc32(kernel.mangled.encode())}:{max(round(kernel.share * 1e6), 1)}"
+            for kernel in counters.hot_kernels
         ),
         layout.REPLAY_VARIABLE: layout.REPLAY_MODES.index(counters.replay_mode),
         layout.BUDGET_VARIABLE: counters.budget_ns,

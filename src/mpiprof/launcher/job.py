@@ -30,8 +30,14 @@ class Job:
     """Making one checks all but the report directory, and changes nothing."""
 
     def __init__(
-        self, command: list[str], ranks: int | None, launcher: str | None, recording: Recording
+        self,
+        command: list[str],
+        ranks: int | None,
+        launcher: str | None,
+        recording: Recording,
+        options: list[str],
     ) -> None:
+        """`options` are as they were typed, for a line that repeats the run."""
         self._recording = recording
         self._installation = find_installation(binds_gpus=bool(recording.gpu_bind))
         self._plan = make_plan(command, ranks, launcher, self._installation)
@@ -39,6 +45,7 @@ class Job:
         self._manifest = dataclasses.replace(
             new_manifest(run, self._plan, recording, self._installation),
             clock=clock_name(),
+            run_arguments=[*options, "--", *command],
             started_ns=time.monotonic_ns(),
         )
 

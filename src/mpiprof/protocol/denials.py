@@ -15,7 +15,7 @@ _DENIALS = {
     ),
     "old_cupti": (
         "this CUPTI has no range profiler (it lacks {detail})",
-        "Set CUDA_HOME to CUDA 12.6 or later, or install mpiprof's extra `cupti`.",
+        "Set CUDA_HOME to CUDA 12.6 or later, or install mpiprof's extra `cupti12`.",
     ),
     "error": (
         "{detail}",

@@ -16,7 +16,7 @@ MEMORIES = (None, "pageable", "pinned", "device", "managed")
 DENIALS = (None, "permission", "busy", "mps", "old_cupti", "error")
 OBSTACLES = (
     *("not_selected", "not_hot", "too_few_launches", "budget", "no_turn", "capture"),
-    *("peer_work_in_flight", "disturbed", "excluded", "waits_for_peers", "cooperative"),
+    *("peer_work_in_flight", "disturbed", "excluded", "waits_for_peers", "cooperative", "traced"),
 )
 REGION_PURPOSES = ("compute", "data", "wait")
 

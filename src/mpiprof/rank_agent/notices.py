@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shlex
 import signal
 import time
 from collections.abc import Iterable
@@ -9,6 +11,10 @@ from collections.abc import Iterable
 from mpiprof.protocol import layout, records
 from mpiprof.protocol.denials import explain_denial
 from mpiprof.rank_agent.segment import Segment
+
+
+def _as_pattern(name: str) -> str:
+    return re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", name)
 
 
 class Notices:
@@ -30,12 +36,12 @@ class Notices:
                     f"counters_denied: No counters are read: {cause}. The job goes on. {fix}",
                 )
             if 0 < cell.alarm_ns < time.monotonic_ns():
-                kernel = ascii(segment.text(cell.awaited)[:200])[1:-1]
+                kernel = ascii(segment.text(cell.awaited))[1:-1]
                 self._tell(
                     f"stall-{cell.awaited}",
                     f"On {self._rank}, counters have waited far too long for the kernel {kernel}, "
                     "which may itself be waiting for work that they hold up. If the job hangs, "
-                    f"run it again with --exclude-kernel {kernel}.",
+                    f"run it again with --exclude-kernel {shlex.quote(_as_pattern(kernel))}.",
                 )
 
     def _tell(self, subject: str, sentence: str) -> None:

@@ -59,6 +59,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class HotKernel:
+    """What the report of --kernels-from says of a kernel."""
+
+    mangled: str
+    share: float  # Of all kernel time.
+    shape: list[int] | None  # The grid and the block that took the most of it.
+    usual_ns: list[int] | None  # The 10th and 90th percentile of those launches.
+
+
+@dataclass(frozen=True)
 class Counters:
     """Which hardware counters are read, and how."""
 
@@ -67,6 +77,8 @@ class Counters:
     replay_mode: str = "auto"
     exclude_kernel: list[str] = field(default_factory=list)
     budget_ns: int = 0
+    only: bool = False
+    hot_kernels: list[HotKernel] = field(default_factory=list)
 
     @property
     def given(self) -> bool:
@@ -127,6 +139,7 @@ class Manifest:
     merged_bytes: int = 0
     checksums: dict[str, int] = field(default_factory=dict)
     damage: list[str] = field(default_factory=list)
+    run_arguments: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:

@@ -26,6 +26,7 @@ class Report:
     connection: duckdb.DuckDBPyConnection
     damage: list[str]  # A note on each file that could not be read whole.
     running: bool
+    path: Path
 
     def rows(self, query: str, *parameters: object) -> list[dict[str, Any]]:
         result = self.connection.execute(query, parameters)
@@ -62,10 +63,10 @@ def _checksum(pieces: list[Path]) -> int:
 
 @contextmanager
 def open_tables(
-    manifest: Manifest, tables: Path, damage: list[str], *, running: bool = False
+    path: Path, manifest: Manifest, tables: Path, damage: list[str], *, running: bool = False
 ) -> Iterator[Report]:
     """A table that cannot be read counts as empty, so that the others can still be shown."""
-    is_small = sum(path.stat().st_size for path in tables.glob("*.parquet")) < _SMALL_BYTES
+    is_small = sum(file.stat().st_size for file in tables.glob("*.parquet")) < _SMALL_BYTES
     with (
         tempfile.TemporaryDirectory(prefix="mpiprof-") as scratch,
         closing(database.connect(Path(scratch), is_small=is_small)) as connection,
@@ -80,7 +81,7 @@ def open_tables(
                     f"CREATE OR REPLACE VIEW stored.{name} AS FROM {database.empty_table(columns)}"
                 )
         try:
-            yield Report(manifest, connection, damage, running)
+            yield Report(manifest, connection, damage, running, path)
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
             cause = str(error).partition("\n")[0]
             raise UsageError(f"A table is damaged ({cause}): copy the report again.") from None

@@ -19,27 +19,30 @@ def print_comparison(comparison: Comparison, output: IO[str]) -> None:
         facts = ", ".join(filter(None, [counted(run.ranks_expected, "rank"), run.status, run.part]))
         console.print(Text(units.printable(f"{title}: {brief(run.command)} ({facts})")))
     table = Table.grid(padding=(0, 0, 0, 2))
-    table.add_column(max_width=max(console.width - 42, 10), no_wrap=True, overflow="crop")
+    name_width = max(console.width - 42, 10)
+    table.add_column(max_width=name_width, no_wrap=True, overflow="crop")
     for _ in range(4):
         table.add_column(justify="right", no_wrap=True)
     for title, changes in (
         ("The job", [comparison.wall]),
         ("Kernel, mean of a rank", comparison.kernels),
+        ("Copy, mean of a rank", comparison.copies),
+        ("NVTX range, mean of a rank", comparison.nvtx),
         ("MPI function, mean of a rank", comparison.mpi),
         ("Wait, mean of a rank", comparison.waits),
     ):
         if changes:
             table.add_row(title, "before", "after", "change", "", style="bold")
         for change in changes[:_MOST_ROWS]:
-            table.add_row(*_cells(change))
+            table.add_row(*_cells(change, name_width))
     console.print(table)
 
 
-def _cells(change: Change) -> list[Text]:
+def _cells(change: Change, name_width: int) -> list[Text]:
     sign, style = ("+", "red") if change.change_ns > 0 else ("-", "blue")
     percent = "new" if change.change_percent is None else f"{change.change_percent:+,.1f}%"
     return [
-        Text(f" {units.printable(change.name)}"),
+        Text(units.end_of(f" {units.printable(change.name)}", name_width - 2)),
         *(Text(units.duration(time_ns)) for time_ns in (change.before_ns, change.after_ns)),
         Text(sign + units.duration(abs(change.change_ns)), style)
         if change.change_ns

@@ -1,65 +1,78 @@
-"""The summary on one screen: findings, where the time went, and where the report is."""
+"""The summary on one screen: where the time went, findings, and where the report is."""
 
+import re
 from collections.abc import Iterator
 from typing import IO
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
 from mpiprof.analysis.findings import Finding
-from mpiprof.analysis.summary import Spread, Summary
+from mpiprof.analysis.summary import Summary
 from mpiprof.analysis.wording import brief, counted, name_ranks
-from mpiprof.views import units
+from mpiprof.views import summary_tables, units
 
 _SCREEN_LINES = 24
-_NARROWEST, _USUAL, _WIDEST = 44, 76, 110
+_SCREEN_LINES_WITH_A_GPU = 40
+_NARROWEST, _WIDEST = 44, 120
 _FEWEST_ROWS, _MOST_ROWS = 2, 5
 _MOST_GROUPS = 6
-_ONLY_IF_WIDE = ("sent", "min", "at rank")
-_NARROWEST_NAME = 14
-_TIME_COLUMNS = {"share": 7, "min": 9, "mean": 9, "max": 9, "at rank": 8}  # With their widths.
 _COUNTER_COLUMNS = {"sm_percent": 7, "memory_percent": 10, "intensity": 8, "roof_percent": 8}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
-_TIME_ROWS = {
-    "mpi": "in MPI",
-    "wait": " waiting for others",
-    "gpu": "on the GPU",
-    "other": "elsewhere",
-}
+# What may be pasted stays on one line: text in backticks, and options with their values.
+_WORD = re.compile(
+    r"""(?:(?:-k|--(?:kernel-name-base|nvtx-include|launch-skip))\ (?:'[^']*'|\S)+\ (?=--))*
+    (?:--?[a-z][-a-z]*\ )?(?:`[^`]*`|(?<![^\s'"])'[^']*'|\S)+""",
+    re.VERBOSE,
+)
 
 
 def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
     console = Console(file=output, highlight=False, markup=False, emoji=False)
-    console.width = min(max(console.width, _NARROWEST), _WIDEST)
-    for parts in _layouts(summary, console.width):
-        if sum(len(console.render_lines(part, pad=False)) for part in parts) < _SCREEN_LINES:
+    has_gpu_work = summary.gpu_time or summary.kernels
+    most_lines = _SCREEN_LINES_WITH_A_GPU if has_gpu_work else _SCREEN_LINES
+    for lines in _layouts(summary, min(max(console.width, _NARROWEST), _WIDEST)):
+        if len(lines) < most_lines:
             break
-    for part in parts:
-        for line in console.render_lines(part, pad=False):
-            text = Text.assemble(*((piece.text, piece.style or "") for piece in line))
-            text.rstrip()
-            console.print(text)
-    console.print(Text.assemble(("Report: ", "bold"), units.printable(report_path)), soft_wrap=True)
+    for line in [*lines, Text.assemble(("Report: ", "bold"), units.printable(report_path))]:
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
-def _layouts(summary: Summary, width: int) -> Iterator[list[RenderableType]]:
+def _layouts(summary: Summary, width: int) -> Iterator[list[Text]]:
     """Give ever shorter layouts: table rows go first, and then the text of the lesser findings."""
-    longest = min(max(len(summary.mpi), len(summary.kernels), _FEWEST_ROWS), _MOST_ROWS)
-    findings = len(summary.findings)
-    choices = [(rows, findings) for rows in range(longest, _FEWEST_ROWS - 1, -1)]
-    choices += [(_FEWEST_ROWS, in_full) for in_full in range(findings - 1, 0, -1)]
+    findings = summary.findings
+    errors = sum(finding.severity == "error" for finding in findings)
+    choices = [(rows, len(findings)) for rows in range(_MOST_ROWS, _FEWEST_ROWS - 1, -1)]
+    choices += [(_FEWEST_ROWS, in_full) for in_full in range(len(findings) - 1, 0, -1)]
+
+    def wrapped(*paragraphs: Text) -> list[Text]:
+        return [line for paragraph in paragraphs for line in _wrap(paragraph, width)]
+
     for rows, in_full in choices:
-        parts: list[RenderableType] = [_heading(summary, width)]
-        parts += [*_state(summary), *_findings(summary.findings, in_full)]
+        said = list(_findings(findings, in_full))
+        lines = wrapped(_heading(summary, width), *_state(summary), *said[:errors])
+        if gpu_time := summary_tables.gpu_time(summary, width):
+            lines += [Text(), *gpu_time, *[Text()] * bool(said[errors:])]
+        lines += wrapped(*said[errors:])
         if summary.time:
-            parts += [Text(), *_tables(summary, rows, width)]
-        parts += _efficiency(summary)
+            lines += [Text(), *summary_tables.hot_spots(summary, rows, width)]
+        lines += wrapped(*_efficiency(summary))
         if summary.speed_of_light:
-            parts += _speed_of_light(summary, rows, width)
-        parts += _cost(summary)
-        yield parts
+            lines += _speed_of_light(summary, rows, width)
+        yield lines + wrapped(*_cost(summary))
+
+
+def _wrap(paragraph: Text, width: int) -> Iterator[Text]:
+    """A word that is longer than the line is left to the terminal, which copies it whole."""
+    start = end = 0
+    for word in _WORD.finditer(paragraph.plain):
+        if end and cell_len(paragraph.plain[start : word.end()]) > width:
+            yield paragraph[start:end]
+            start = word.start()
+        end = word.end()
+    yield paragraph[start:end]
 
 
 def _heading(summary: Summary, width: int) -> Text:
@@ -98,55 +111,6 @@ def _findings(findings: list[Finding], in_full: int) -> Iterator[Text]:
         yield Text(f"Also {codes}: see `mpiprof report --format json`.")
 
 
-def _tables(summary: Summary, most_rows: int, width: int) -> Iterator[Table]:
-    time = [
-        (label, summary.time[key])
-        for key, label in _TIME_ROWS.items()
-        if key in summary.time and (key == "other" or summary.time[key].max_ns)
-    ]
-    sections = [
-        [[*heads, *_TIME_COLUMNS], *(_cells(summary, *entry, len(heads)) for entry in entries)]
-        for heads, entries in (
-            (["Time of a rank"], time),
-            (
-                ["MPI function", "calls", "sent"],
-                [(row.name, row) for row in summary.mpi[:most_rows]],
-            ),
-            (
-                ["Selected kernel" if summary.only_selected else "Kernel", "launches"],
-                [(row.name, row) for row in summary.kernels[:most_rows]],
-            ),
-        )
-        if entries
-    ]
-    if width < _USUAL:
-        hidden = (*_ONLY_IF_WIDE, *["mean"] * (width < 56))
-        sections = [
-            [
-                [cell for cell, head in zip(row, rows[0], strict=True) if head not in hidden]
-                for row in rows
-            ]
-            for rows in sections
-        ]
-    # The tables end at one edge, so that their times line up. The names get what room is left.
-    widths = [_number_widths(rows) for rows in sections]
-    edge = max(
-        cell_len(cells[0]) + sum(numbers)
-        for rows, numbers in zip(sections, widths, strict=True)
-        for cells in rows
-    )
-    for rows, numbers in zip(sections, widths, strict=True):
-        name_width = max(min(edge, width) - sum(numbers), _NARROWEST_NAME)
-        table = Table.grid()
-        table.add_column(width=name_width, no_wrap=True)
-        for number_width in numbers:
-            table.add_column(width=number_width, justify="right", overflow="fold")
-        for index, (name, *cells) in enumerate(rows):
-            texts = map(Text, [_end_of(name, name_width), *cells])
-            table.add_row(*texts, style="" if index else "bold")
-        yield table
-
-
 def _efficiency(summary: Summary) -> Iterator[Text]:
     run = summary.run
     if run.parallel_efficiency is not None and run.ranks_expected > 1:
@@ -169,13 +133,16 @@ def _cost(summary: Summary) -> Iterator[Text]:
 
 def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Text]:
     kernels = summary.speed_of_light[:most_rows]
-    title = f"Speed of light ({units.percent(summary.run.counters_coverage or 0)} measured)"
+    title = "Speed of light"
+    if coverage := summary.run.counters_coverage:
+        title += f" ({units.percent(coverage)} measured)"
     longest = max(len(title), *(1 + cell_len(kernel["label"]) for kernel in kernels))
-    name_width = max(min(longest, width - 45), _NARROWEST_NAME)
+    name_width = max(min(longest, width - 45), summary_tables.NARROWEST_NAME)
 
     def line(name: str, rest: str, style: str = "") -> Text:
-        text = set_cell_size(_end_of(name, name_width), name_width) + rest
-        return Text(text, style, no_wrap=True, overflow="crop")
+        text = Text(set_cell_size(units.end_of(name, name_width), name_width) + rest, style)
+        text.truncate(width)
+        return text
 
     yield line(
         title if len(title) <= name_width else "Speed of light",
@@ -186,32 +153,12 @@ def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Te
         numbers = "".join(
             f"{units.number(kernel[column]):>{cell}}" for column, cell in _COUNTER_COLUMNS.items()
         )
-        shared = "*" if kernel["counters_shared"] else ""
-        rest = f"{numbers}  {kernel['bound']}{shared}" if kernel["bound"] else None
-        yield line(f" {units.printable(kernel['label'])}", rest or f"   {kernel['counters_note']}")
+        rest = f"{numbers}  {kernel['bound'] or '-'}{'*' * bool(kernel['counters_shared'])}"
+        if all(kernel[column] is None for column in _COUNTER_COLUMNS):
+            rest = f"   {kernel['counters_note']}"
+        yield line(f" {units.printable(kernel['label'])}", rest)
     if any(kernel["counters_shared"] for kernel in kernels):
-        yield Text(" * Other ranks shared the GPU, and so its L2 and DRAM.")
+        yield from _wrap(Text(" * Other ranks shared the GPU, and so its L2 and DRAM."), width)
     if hottest := next((kernel for kernel in kernels if kernel["advice"]), None):
-        yield Text(f" {units.printable(brief(hottest['label'], 30))}: {hottest['advice']}")
-
-
-def _number_widths(rows: list[list[str]]) -> list[int]:
-    columns = list(zip(*rows, strict=True))[1:]
-    return [_TIME_COLUMNS.get(cells[0]) or 2 + max(map(len, cells)) for cells in columns]
-
-
-def _cells(summary: Summary, name: str, spread: Spread, leading: int) -> list[str]:
-    sent = units.size(spread.bytes) if spread.bytes else ""
-    return [
-        *[f" {units.printable(name)}", units.count(spread.count or 0), sent][:leading],
-        units.percent(summary.share_of_wall(spread)),
-        *map(units.duration, (spread.min_ns, spread.mean_ns, spread.max_ns)),
-        str(spread.max_rank),
-    ]
-
-
-def _end_of(name: str, width: int) -> str:
-    """The end of a qualified name is what tells it from its neighbours."""
-    if cell_len(name) <= width:
-        return name
-    return " ..." + set_cell_size(name[::-1], width - 4)[::-1]
+        advice = f" {units.printable(brief(hottest['label']))}: {hottest['advice']}"
+        yield from _wrap(Text(advice), width)

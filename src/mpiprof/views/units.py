@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from rich.cells import cell_len, set_cell_size
+
 
 def _scaled(value: float, step: int, units: Sequence[str]) -> str:
     """Give three significant digits, in the largest unit that leaves a number of at least 1."""
@@ -37,6 +39,13 @@ def number(value: float | None) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.1f}%"
+
+
+def end_of(name: str, width: int) -> str:
+    """The end of a qualified name is what tells it from its neighbours."""
+    if cell_len(name) <= width:
+        return name
+    return " ..." + set_cell_size(name[::-1], width - 4)[::-1]
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from mpiprof.analysis.findings import (
+    copies,
     counters,
     filters,
     gpu,
@@ -38,11 +39,12 @@ def find_all(report: Report, outcome: Outcome, selection: Selection, part: Part)
         *limits.find(report, part),
         *placement.find(report),
         *late.find(report),
+        *copies.find(report),
         *gpu_use.find(report),
         *launches.find(report),
     ]
     if part.is_in_time:  # What a part lacks, the run may well have had.
-        needless = {"no_kernels_launched"}
+        needless = {"no_kernels_launched", "rank_without_gpu_work"}
         if any(finding.code == "no_kernels_matched" for finding in found):
             needless.add("window_empty")
         found = [finding for finding in found if finding.code not in needless]

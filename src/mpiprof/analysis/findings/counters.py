@@ -1,10 +1,12 @@
 """Why kernels lack hardware counters."""
 
+import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from mpiprof.analysis.findings.finding import Finding
-from mpiprof.analysis.wording import brief, name_ranks
+from mpiprof.analysis.wording import brief, counted, name_ranks
 from mpiprof.protocol.denials import explain_denial
 from mpiprof.store.report import Report
 
@@ -13,9 +15,7 @@ _NAMED = 3
 # With no filter, a kernel is due if it holds 1% of its rank's kernel time.
 _GAPS = """
 WITH launched AS (
-    SELECT rank, kernel, sum(total_ns) AS total_ns,
-        sum(total_ns) >= 0.01 * sum(sum(total_ns)) OVER (PARTITION BY rank) AS is_hot
-    FROM stored.kernel_totals GROUP BY rank, kernel
+    SELECT *, weight >= 0.01 * sum(weight) OVER (PARTITION BY rank) AS is_hot FROM kernel_weights
 ), gaps AS (
     SELECT *, if($1, obstacle IS DISTINCT FROM 'not_selected' AND selected > 0, is_hot) AS is_due
     FROM counter_gaps JOIN launched USING (rank, kernel) JOIN selection USING (rank, kernel)
@@ -26,10 +26,11 @@ WITH launched AS (
 )
 SELECT any_value(label) AS label, list(rank) AS ranks,
     bool_or(is_due AND NOT by_design) AS is_fault,
-    arg_max(counters_note, (is_due AND NOT by_design, total_ns)) AS note
+    bool_or(needs_counters_only) AS needs_counters_only,
+    arg_max(counters_note, (is_due AND NOT by_design, weight)) AS note
 FROM gaps JOIN stored.kernel_names USING (kernel)
 WHERE is_due OR (by_design AND NOT $1 AND obstacle IS DISTINCT FROM 'not_selected')
-GROUP BY kernel ORDER BY is_fault DESC, sum(total_ns) DESC, label
+GROUP BY kernel ORDER BY is_fault DESC, sum(weight) DESC, label
 """
 
 
@@ -38,6 +39,8 @@ def find(report: Report) -> Iterator[Finding]:
         yield from _denials(report)
         if not report.running:
             yield from _gaps(report)
+    if report.manifest.counters.only:
+        yield _counters_only(report)
 
 
 def _denials(report: Report) -> Iterator[Finding]:
@@ -60,7 +63,10 @@ def _denials(report: Report) -> Iterator[Finding]:
 def _gaps(report: Report) -> Iterator[Finding]:
     gaps = report.rows(_GAPS, report.manifest.filters.given)
     faults = [gap for gap in gaps if gap["is_fault"]]
-    sentences = [f"{brief(gap['label'], 40)}: {gap['note']}." for gap in gaps[:_NAMED]]
+    labels = defaultdict(list)
+    for gap in gaps[:_NAMED]:
+        labels[gap["note"]].append(brief(gap["label"]))
+    sentences = [f"{'; '.join(some)}: {note}." for note, some in labels.items()]
     if len(gaps) > _NAMED:
         sentences.append(f"`--table kernels` has {len(gaps) - _NAMED:,} more.")
     if sentences:
@@ -73,13 +79,46 @@ def _gaps(report: Report) -> Iterator[Finding]:
             "warning" if faults or absent else "info",
             _ranks(faults or gaps),
             " ".join(sentences),
-            "Select a kernel with -k, and add --replay-mode kernel if its launches are few or "
+            _run_again(report)
+            if any(gap["needs_counters_only"] for gap in faults)
+            else "Select a kernel with -k, and add --replay-mode kernel if its launches are few or "
             "differ; --counter-budget gives more time."
             if faults
             else "`mpiprof metrics --chip NAME --all` lists what a chip has."
             if absent
             else "Their counts and times are in the report.",
         )
+
+
+def _run_again(report: Report) -> str:
+    more = ["--counters-only", "--kernels-from", str(report.path)]
+    start = "Their other values are sound. For the rest,"
+    if arguments := report.manifest.run_arguments:
+        return f"{start} run `{shlex.join(['mpiprof', 'run', *more, *arguments])}`"
+    return f"{start} run it again with `{shlex.join(more)}`, and another -o."
+
+
+def _counters_only(report: Report) -> Finding:
+    (row,) = report.rows(
+        """SELECT count(DISTINCT kernel) FILTER (total_ns IS NULL) AS untimed,
+            (SELECT sum(calls) FROM stored.cuda_call_totals WHERE function = 'cuGraphLaunch')
+                AS graphs
+        FROM kernel_times"""
+    )
+    sentences = [
+        "The GPU was not traced: a kernel's time is its launches times the duration of its "
+        "sample, and copies are not counted."
+    ]
+    if row["untimed"]:
+        sentences.append(f"With no sample, {counted(row['untimed'], 'kernel')} got no time.")
+    if row["graphs"]:
+        sentences.append(f"The kernels of {counted(row['graphs'], 'graph launch')} are missing.")
+    if not report.manifest.counters.hot_kernels and report.values(
+        "FROM stored.counter_samples WHERE NOT replayed AND passes > 1 LIMIT 1"
+    ):
+        sentences.append("Launches of one shape are taken to be alike; --kernels-from checks that.")
+    fix = "For exact times, and for copies, see a run without --counters-only."
+    return Finding("counters_only", "info", [], " ".join(sentences), fix)
 
 
 def _absent_metrics(report: Report) -> list[str]:

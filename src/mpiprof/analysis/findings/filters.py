@@ -8,6 +8,7 @@ from typing import Any
 
 from mpiprof.analysis.findings.finding import Finding
 from mpiprof.analysis.selection.names import REGEX_PREFIX, NameTest
+from mpiprof.analysis.selection.nvtx import escape
 from mpiprof.analysis.selection.parsed import NAME_COLUMNS, Selection
 from mpiprof.analysis.selection.patterns import PatternError, translate
 from mpiprof.analysis.wording import brief, counted, name_ranks
@@ -87,7 +88,7 @@ def _no_match(report: Report, selection: Selection, ranks: list[int]) -> Finding
     else:
         cause, flag = _explain_ranges(report, selection)
     hottest = _listed(kernel["label"] for kernel in kernels)
-    hottest_flag = _flag_for(kernels[0], selection)
+    hottest_flag = _flag_for(kernels[0], kernels, selection)
     fix = f"Use {hottest_flag} for the hottest."
     if flag and flag != hottest_flag:
         fix = f"Use {flag}, or {hottest_flag} for the hottest."
@@ -122,23 +123,23 @@ def _explain_name(
     ):
         cause += " -k compares the whole name, unless it begins with regex:."
         return cause, f"-k {shlex.quote(REGEX_PREFIX + name.text)}"
-    return cause, _flag_for(nearest[0], selection) if nearest else None
+    return cause, _flag_for(nearest[0], kernels, selection) if nearest else None
 
 
 def _explain_ranges(report: Report, selection: Selection) -> tuple[str, str | None]:
     wanted = [step.name for paths in selection.include for path in paths for step in path.steps]
     known = report.rows(
-        "SELECT name FROM whole_nvtx_totals GROUP BY name ORDER BY sum(total_ns) DESC, name"
+        """SELECT operation_of(name) AS name FROM whole_nvtx_totals GROUP BY 1
+        ORDER BY sum(total_ns) DESC, 1"""
     )
     for name in wanted:
-        if report.values(f"SELECT 1 FROM whole_nvtx_totals WHERE {name.sql('name')} LIMIT 1"):
+        if report.values(f"FROM whole_nvtx_totals WHERE {name.sql_for_range('name')} LIMIT 1"):
             continue
         if not known:
             return "The program opened no NVTX range.", None
         nearest = [row["name"] for row in _nearest(name.text, known, ("name",)) or known]
-        escaped = re.sub(r"[\\@,/\[\]]", r"\\\g<0>", nearest[0])
         cause = f"No NVTX range is named {brief(name.text)}. The nearest: {_listed(nearest)}."
-        return cause, f"--nvtx-include {shlex.quote(escaped)}"
+        return cause, f"--nvtx-include {shlex.quote(escape(nearest[0]))}"
     kernels = "No matching kernel" if selection.name else "No kernel"
     places = ["where the NVTX filters allow"] * bool(selection.include or selection.exclude)
     places += ["in the traced part of the run"] * report.manifest.limits.has_window
@@ -166,18 +167,20 @@ def _nearest(
     return [row for score, row in scored[:_SUGGESTIONS] if score >= 0.5]
 
 
-def _flag_for(kernel: dict[str, Any], selection: Selection) -> str:
+def _flag_for(kernel: dict[str, Any], kernels: list[dict[str, Any]], selection: Selection) -> str:
     """A framework's kernels all have one name, and only the functor tells them apart."""
     functor = re.findall(r"\w+", kernel["label"].partition("lambda")[0])
+    pattern = ".*".join(functor[-2:])
+    matched = [other for other in kernels if re.search(pattern, other["demangled"])]
     if kernel["namesakes"] == 1:
         base, name = "function", kernel["name"]
-    elif kernel["name"] in functor or not functor:
+    elif matched != [kernel]:
         base, name = "mangled", kernel["mangled"]
     else:
-        base, name = "demangled", REGEX_PREFIX + ".*".join(functor[-2:])
+        base, name = "demangled", REGEX_PREFIX + pattern
     needs_base = selection.filters.kernel_name_base not in (None, base)
     return shlex.join(["-k", name, *["--kernel-name-base", base] * needs_base])
 
 
 def _listed(names: Iterable[str]) -> str:
-    return "; ".join(map(brief, list(dict.fromkeys(names))[:_SUGGESTIONS]))
+    return "; ".join(list(dict.fromkeys(names))[:_SUGGESTIONS])

@@ -7,6 +7,30 @@ from mpiprof.analysis.outcome import Outcome
 from mpiprof.analysis.wording import counted, cuda_release, name_ranks
 from mpiprof.store.report import Report
 
+# Only of a rank that ended well, with all of it recorded, is that certain. A driver call stands for
+# the work that --counters-only does not see.
+_WITHOUT_WORK = """
+WITH programs AS (
+    SELECT rank, process, split_part(command, ' ', 1) AS program, cuda_state, recorded
+    FROM stored.processes
+), working AS (
+    SELECT rank, process FROM gpu_totals UNION SELECT rank, process FROM stored.cuda_call_totals
+    WHERE function NOT LIKE '%Synchronize' AND getvariable('counters_only')
+), by_rank AS (
+    SELECT rank, count(cuda_state) > 0 AS started, bool_and(recorded) AS recorded,
+        bool_or(program IN (SELECT program FROM programs SEMI JOIN working USING (rank, process)))
+            AS runs_the_same
+    FROM programs GROUP BY rank
+)
+SELECT rank, host, host_has_gpu, visible_devices, coalesce(started, false) AS started,
+    coalesce(runs_the_same, true) AS runs_the_same
+FROM stored.ranks LEFT JOIN by_rank USING (rank) ANTI JOIN working USING (rank)
+    ANTI JOIN gpu_unseen USING (rank)
+WHERE data = 'final' AND exit_code = 0 AND recorded IS NOT false AND EXISTS (FROM gpu_totals)
+ORDER BY rank
+"""
+_HOSTS_WITH_GPUS = "SELECT DISTINCT host_has_gpu FROM stored.ranks"
+
 
 def find(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator[Finding]:
     unseen = [*_other_injection(report), *_cupti_failures(report), *_lost_records(report)]
@@ -14,6 +38,8 @@ def find(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator[Findin
     if not unseen and not report.damage:  # Otherwise kernels may well have run.
         yield from _no_kernels(report, outcome, filtered=filtered)
     yield from _untraced_migrations(report)
+    if not report.running and not report.damage:
+        yield from _ranks_without_work(report)
 
 
 def _other_injection(report: Report) -> Iterator[Finding]:
@@ -50,21 +76,25 @@ def _cupti_failures(report: Report) -> Iterator[Finding]:
                 "leave the GPU to it.",
             )
         else:
-            is_12 = row["driver"] and row["driver"] // 1000 == 12
-            wheel = "nvidia-cuda-cupti-cu12" if is_12 else "mpiprof's extra `cupti`"
+            needs_12 = (row["driver"] or 0) // 1000 == 12 or "needs CUPTI 12" in (
+                row["error"] or ""
+            )
+            toolkit, extra = ("12", "cupti12") if needs_12 else ("12 or 13", "cupti")
             yield Finding(
                 "cupti_unavailable",
                 "warning",
                 row["ranks"],
                 " ".join([f"{start}: {row['error']}.", *facts]),
-                "Set CUDA_HOME to a toolkit of CUDA 12 or 13 that suits the driver, or "
-                f"install {wheel}.",
+                f"Set CUDA_HOME to a toolkit of CUDA {toolkit} that suits the driver, or "
+                f"install mpiprof's extra `{extra}`.",
             )
 
 
 def _no_kernels(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator[Finding]:
     (row,) = report.rows(
         """SELECT (SELECT count(*) FROM stored.kernel_totals) AS kernels,
+            (SELECT count(*) FROM stored.cuda_call_totals WHERE function = 'cuGraphLaunch')
+                AS graphs,
             (SELECT count(cuda_state) FROM stored.processes) AS started,
             (SELECT count(*) FROM stored.processes WHERE NOT recorded) AS missed,
             bool_or(host_has_gpu) AS has_gpu, bool_and(visible_devices IN ('', '-1')) AS hidden
@@ -90,6 +120,9 @@ def _no_kernels(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator
 
     if row["missed"]:
         reason, fix = "a process was not recorded", "See child_process_missed."
+    elif row["graphs"] and manifest.counters.only:
+        reason = "the program launched only graphs, which counters cannot reach"
+        fix = "Turn its CUDA graphs off for this run."
     elif row["hidden"]:
         reason, fix = "CUDA_VISIBLE_DEVICES hides every GPU", "Unset it, or name a GPU in it."
     elif not has_gpu:
@@ -112,6 +145,30 @@ def _no_kernels(report: Report, outcome: Outcome, *, filtered: bool) -> Iterator
     )
 
 
+def _ranks_without_work(report: Report) -> Iterator[Finding]:
+    if not (idle := report.rows(_WITHOUT_WORK)):
+        return
+    working = report.values("SELECT DISTINCT rank FROM gpu_totals")
+    ranks = [row["rank"] for row in idle]
+    first = max(idle, key=lambda row: row["runs_the_same"])
+    if first["visible_devices"] in ("", "-1"):
+        cause = "CUDA_VISIBLE_DEVICES hides every GPU from it"
+        fix = "Give every rank a GPU, as with --gpu-bind round-robin."
+    elif first["host_has_gpu"] is False and any(report.values(_HOSTS_WITH_GPUS)):
+        cause, fix = f"{first['host']} has no GPU", "Ask for GPUs on every node."
+    else:
+        cause = "it started CUDA and ran nothing" if first["started"] else "it never started CUDA"
+        fix = "Unless that is its role, check how the program shares out its work and its GPUs."
+    yield Finding(
+        "rank_without_gpu_work",
+        "warning" if first["runs_the_same"] else "info",
+        ranks,
+        f"No GPU work was seen on {name_ranks(ranks)}, while {name_ranks(working)} had some"
+        + (f". As for rank {first['rank']}, {cause}." if len(ranks) > 1 else f": {cause}."),
+        fix,
+    )
+
+
 def _lost_records(report: Report) -> Iterator[Finding]:
     causes, ranks = [], set()
     unflushed = "SELECT rank FROM stored.processes WHERE cuda_state = 'tracing'"
@@ -128,6 +185,7 @@ def _lost_records(report: Report) -> Iterator[Finding]:
         ("SELECT rank, gpu_records_dropped AS lost FROM stored.processes", "CUPTI dropped {}"),
         (
             """SELECT rank, untimed AS lost FROM stored.kernel_totals
+            WHERE NOT getvariable('counters_only')
             UNION ALL SELECT rank, untimed FROM stored.copy_totals""",
             "{} had no times, as for work still running at the end",
         ),
@@ -155,6 +213,6 @@ def _untraced_migrations(report: Report) -> Iterator[Finding]:
             "info",
             row["ranks"],
             f"Unified-memory migrations were not traced: {row['error']}.",
-            "This matters only to a program that uses managed memory. On GPUs without peer "
-            "access, let each rank see just one.",
+            "CUPTI cannot trace them on Arm. Elsewhere, on GPUs without peer access, let each "
+            "rank see just one.",
         )

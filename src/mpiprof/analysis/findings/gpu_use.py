@@ -91,7 +91,7 @@ HAVING share >= 0.1
 
 
 def find(report: Report) -> Iterator[Finding]:
-    if report.values("FROM gpu_totals LIMIT 1"):
+    if report.values("FROM gpu_totals LIMIT 1") and not report.manifest.counters.only:
         for check in (_imbalance, _idle, _syncs, _pageable, _nccl):
             yield from check(report)
 

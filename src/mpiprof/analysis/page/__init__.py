@@ -37,7 +37,7 @@ FROM page_kernels ORDER BY id""",
 SELECT id, list(band ORDER BY band) AS bands, list(mean_ns ORDER BY band) AS means_ns FROM (
     SELECT id, totals.rank // {group} AS band,
         sum(totals.total_ns) // count(DISTINCT totals.rank) AS mean_ns
-    FROM stored.kernel_totals AS totals JOIN stored.kernel_names USING (kernel)
+    FROM kernel_times AS totals JOIN stored.kernel_names USING (kernel)
         JOIN page_kernels USING (mangled) GROUP BY id, band
 ) GROUP BY id""",
     "kernel_durations": """

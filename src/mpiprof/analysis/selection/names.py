@@ -33,6 +33,10 @@ class NameTest:
         """For an option that takes a regular expression, with or without the prefix."""
         return cls.parse(REGEX_PREFIX + given.removeprefix(REGEX_PREFIX), option)
 
+    def sql_for_range(self, column: str) -> str:
+        """A range goes by its whole text, and by its operation."""
+        return f"({self.sql(column)} OR {self.sql(f'operation_of({column})')})"
+
     def sql(self, column: str) -> str:
         if self.pattern is None:
             return f"{column} = {quoted(self.text)}"

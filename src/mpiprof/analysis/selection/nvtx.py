@@ -4,14 +4,18 @@ r"""--nvtx-include and --nvtx-exclude, in Nsight Compute's notation.
     A,B           inside both                                 regex:  a pattern for one name
     A/B, A/*/B    B pushed directly, or anywhere, inside A    [A, A]  A at the bottom, or on top
 
-A backslash makes the next character part of the name.
+A backslash makes the next character part of the name. The numbers and sizes that PyTorch puts after
+a name need none.
 """
 
 import re
 from dataclasses import dataclass
 
+from mpiprof.analysis.range_names import NUMBERED_FIELD
 from mpiprof.analysis.selection.names import REGEX_PREFIX, NameTest
 from mpiprof.errors import UsageError
+
+_PYTORCHS_ENDING = re.compile(rf"(?<!\\)(?:{NUMBERED_FIELD}-?\d+)+(?:, \w+ = \[[-\d, ()\[\]]*\])*")
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,12 @@ def parse_expression(given: str, option: str) -> Expression:
         return (
             Path(domain, (Step(NameTest.parse(REGEX_PREFIX + body.removesuffix("/"), option)),)),
         )
+    body = _PYTORCHS_ENDING.sub(lambda ending: escape(ending[0]), body)
     return tuple(_parse_path(part, domain, f"{option} {given}") for part in _split(body, ","))
+
+
+def escape(name: str) -> str:
+    return re.sub(r"[\\@,/\[\]]", r"\\\g<0>", name)
 
 
 def _parse_path(text: str, domain: str | None, whole: str) -> Path:

@@ -33,10 +33,12 @@ class RangeSelector:
         domain = "true" if path.domain is None else f"domain = {quoted(path.domain)}"
         first, *inner = path.steps
         bottom = "depth = 0 AND thread != -1" if path.at_bottom else "true"
-        ranges = self._table(f"FROM spans WHERE {first.name.sql('name')} AND {domain} AND {bottom}")
+        named = first.name.sql_for_range("name")
+        ranges = self._table(f"FROM spans WHERE {named} AND {domain} AND {bottom}")
         for step in inner:
             within = "pushed_anywhere_in" if step.anywhere_inside else "pushed_directly_in"
-            ranges = self._table(f"FROM {within}('{ranges}') WHERE {step.name.sql('name')}")
+            named = step.name.sql_for_range("name")
+            ranges = self._table(f"FROM {within}('{ranges}') WHERE {named}")
         return ranges
 
     def _inside(self, path: Path) -> str:

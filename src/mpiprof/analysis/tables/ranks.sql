@@ -22,6 +22,7 @@ WITH mpi_time AS (
     FROM analysed_ranks LEFT JOIN blame ON caused_by = analysed_ranks.rank GROUP BY ALL
 ), gpu_tracing AS (
     SELECT rank, true AS untraced FROM gpu_unseen ANTI JOIN gpu_totals USING (rank)
+    UNION SELECT rank, true FROM stored.ranks WHERE getvariable('counters_only')
 ), own_cpus AS (
     -- A wrapper script may have bound the application more tightly than the launcher did.
     SELECT rank, first(cpus ORDER BY mpi_state IS NULL, start_ns) AS own_cpus

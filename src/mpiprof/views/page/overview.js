@@ -2,9 +2,10 @@
 
 const EVIDENCE = {
   waits: "late_rank waits_partial",
-  timeline: "hang gpu_idle async_launches blocking_syncs pageable_copies rank_failed job_interrupted",
+  timeline: `hang gpu_idle copy_bound rank_without_gpu_work async_launches blocking_syncs pageable_copies
+             rank_failed job_interrupted`,
   kernels: `kernel_imbalance nccl_not_analysed no_kernels_matched launch_skip_too_large counters_denied
-            counters_incomplete`,
+            counters_incomplete counters_only`,
 };
 
 const areWaitsPartial = data.findings.some((finding) => finding.code === "waits_partial");

@@ -1,0 +1,17 @@
+// The totals of kernels, driver calls and devices, whether records or callbacks tell of them.
+#pragma once
+
+#include <cuda.h>
+
+#include "ring/recorder.h"
+
+namespace mpiprof::cuda {
+
+KernelCell& kernel_total(Recorder& recorder, StringId mangled, uint32_t device);
+CudaCallCell& call_total(Recorder& recorder, uint32_t callback_id);
+
+// `cell` has all but the name and the UUID.
+void add_device(Recorder& recorder, DeviceCell cell, const char* name, const CUuuid& uuid,
+                bool is_mig);
+
+}  // namespace mpiprof::cuda

@@ -1,0 +1,1 @@
+"""`doctor --self-test`: kernels of known work under the whole product, on this GPU."""
