@@ -7,6 +7,7 @@
 // CUDA_DOUBLE_HOST_API   the real libcupti that schedules and evaluates metrics, likewise
 // CUDA_DOUBLE_FAIL       a CUPTI function that fails, as NAME or NAME=ERROR; or cuEventRecord
 // CUDA_DOUBLE_DROP       how many records CUPTI says that it dropped
+// CUDA_DOUBLE_HANG       cuStreamSynchronize never returns: `always`, or `traced` for under a tool
 // CUDA_DOUBLE_IMAGES     the folder of counter images, each named as its kernel
 // CUDA_DOUBLE_MPS        if set, the GPU runs under MPS
 // CUDA_DOUBLE_NO_PAUSE   if set, counters go wrong in a process that has ever traced kernels

@@ -1,5 +1,7 @@
 // The rest of the driver's API that `doctor --self-test` calls. No kernel runs: each lasts as long
 // as the one with the same work did on an H100, whose counter image the tests give it.
+#include <unistd.h>
+
 #include "streams.h"
 
 using namespace gpu_double;
@@ -47,6 +49,8 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
+  const char* hangs = std::getenv("CUDA_DOUBLE_HANG");
+  while (hangs && (driver().tool || std::strcmp(hangs, "always") == 0)) pause();
   synchronize_stream(uintptr_t(stream));
   return CUDA_SUCCESS;
 }

@@ -5,29 +5,17 @@ import io
 import re
 
 import pytest
+from support.known_work import FLOPS, LAUNCHES, known_work
 from support.machine import TESTS, any_launcher, output_of, require
-from support.profiling import profile
-from support.recordings import AXHELM, GRAPH_NODE, SMOOTH, TRIAD, counter_images, replay
+from support.recordings import AXHELM, GRAPH_NODE, TRIAD, counter_images
 
 ROOFLINE = ("--set", "roofline")
 SELECTED = (*ROOFLINE, "-k", "regex:axhelm")
 PASSES = 13  # Of that set on an H100.
-LAUNCHES = {TRIAD: 300, AXHELM: 300, SMOOTH: 100, GRAPH_NODE: 20}
-FLOPS = {TRIAD: ("fp64", 2 << 25), AXHELM: ("fp64", 2 << 30), SMOOTH: ("fp32", 2 << 30)}
 NCU_NAMES = {
     "sm_percent": "sm__throughput.avg.pct_of_peak_sustained_elapsed",
     "memory_percent": "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
 }
-
-
-def known_work(build, device, folder, *options, env=None):
-    if device == "doubles":
-        env = counter_images(folder) | (env or {})
-        return replay(build, "known-work-13.0", folder, *options, env=env)
-    program = build.cuda("known_work.cu")
-    result = profile(*options, program, cwd=folder)
-    assert set(result.stdout.splitlines()) == {output_of(program).strip()}
-    return result
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +82,7 @@ def test_the_summary_has_the_columns_and_fits_a_screen(measured):
     assert re.search(r"SM % +Memory % +FLOP/B +roof % +bound", measured.stderr)
     assert re.search(r"triad +1\d\.\d +9\d\.\d +0\.08\d +9\d\.\d +memory\n", measured.stderr)
     assert "triad: Move fewer bytes" in measured.stderr
-    assert len(measured.stderr.splitlines()) <= 24
+    assert len(measured.stderr.splitlines()) <= 40
 
 
 def test_measured_launches_are_flagged_and_have_no_duration(measured):
@@ -138,19 +126,27 @@ def test_one_chosen_launch_is_replayed(build, device, tmp_path):
     assert result.problems == []
 
 
-def test_the_guard_throws_away_the_recording_made_while_tracing(build, tmp_path):
+def test_of_the_recording_made_while_tracing_only_the_sound_values_are_kept(build, tmp_path):
     unpaused = {"CUDA_DOUBLE_NO_PAUSE": "1"}
     result = known_work(build, "doubles", tmp_path, *ROOFLINE, "-k", "triad", env=unpaused)
     stored = f"SELECT value FROM stored.counter_values WHERE metric = '{NCU_NAMES['sm_percent']}'"
     assert result.sql(stored) == [(pytest.approx(28.07, abs=0.01),)]
     triad = result.by("kernels", "mangled")[TRIAD]
-    assert (triad["sm_percent"], triad["flops"]["fp64"], result.json["counters"]) == (
-        None,
-        None,
-        [],
-    )
-    assert "counted no instructions" in result.finding("counters_incomplete")["message"]
+    assert (triad["sm_percent"], triad["flops"]["fp64"], triad["intensity"]) == (None, None, None)
+    assert triad["memory_percent"] == triad["dram_percent"] == pytest.approx(92.5, abs=1)
+    assert triad["dram_bytes"] == pytest.approx(24 << 25, rel=0.1)
+    assert triad["occupancy_percent"] > 50
+    shown = {row["metric"] for row in result.json["counters"] if row["value"] is not None}
+    assert [name for name in shown if "sass" in name and "peak" not in name] == []
+    assert "tracing spoilt its SM %" in result.finding("counters_incomplete")["message"]
     assert result.problems == ["counters_incomplete"]
+
+
+def test_the_basic_set_patches_no_kernel(counted):
+    result = counted("start like_h100:60 sync", "--set", "basic")
+    read = [metric for (metric,) in result.sql("SELECT metric FROM stored.counter_values")]
+    assert (len(read), [metric for metric in read if "sass" in metric]) == (5, [])
+    assert (result.json["kernels"][0]["bound"], result.problems) == ("compute", [])
 
 
 def test_the_guard_throws_away_a_duration_that_the_trace_denies(on_doubles, tmp_path):

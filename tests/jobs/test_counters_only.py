@@ -4,10 +4,10 @@ import re
 import shlex
 
 import pytest
+from support.known_work import FLOPS, LAUNCHES, known_work
 from support.machine import OPEN_MPI
 from support.profiling import Profile, assert_refused, mpiprof, profile
 from support.recordings import AXHELM, GRAPH_NODE, SMOOTH, TRIAD, counter_images
-from support.known_work import FLOPS, LAUNCHES, known_work
 
 ONLY = "--counters-only"
 # On the doubles, counters then go wrong in any process that has traced a kernel.
@@ -110,7 +110,7 @@ def test_kernels_from_tells_that_launches_differ(on_doubles, tmp_path):
         ("--counters-only --no-gpu", "need GPU tracing"),
         ("--counters-only --kernels-from absent", "absent"),
         ("--counters-only --kernels-from report", "has no kernel times"),
-        ("--kernels-from report", "--set"),
+        ("--kernels-from report", "add --counters-only"),
     ],
 )
 def test_a_mistake_is_refused_before_launch(options, words, tmp_path):

@@ -91,8 +91,28 @@ def test_unified_memory_migrations(steps):
     assert copies["unified_device_to_host"]["bytes"] == 4 << 20
 
 
+@pytest.mark.parametrize(("work", "codes"), [("", []), ("migrate", ["migrations_not_traced"])])
+def test_where_migrations_cannot_be_traced_only_their_users_hear_of_it(on_doubles, work, codes):
+    function = "cuptiActivityConfigureUnifiedMemoryCounter"
+    result = on_doubles(f"start launch:2 {work} sync", env={"CUDA_DOUBLE_FAIL": function})
+    findings = result.json["findings"]
+    assert [finding["code"] for finding in findings if function in finding["message"]] == codes
+    assert (launches(result), result.problems) == (2, [])
+
+
 def test_a_device_reset_loses_nothing(steps):
     assert launches(steps("start launch:7 sync reset")) == 7
+
+
+def test_a_device_reset_waits_for_a_kernel_that_still_runs(steps):
+    (kernel,) = steps("start first:300 reset").json["kernels"]
+    assert (kernel["untimed"], kernel["total_ns"] >= 300 * MILLISECOND) == (0, True)
+
+
+def test_a_device_reset_does_not_wait_for_ever(on_doubles):
+    result = on_doubles("start launch:2 first:999000 reset")
+    (kernel,) = result.json["kernels"]
+    assert (kernel["launches"], kernel["untimed"], result.stdout) == (3, 1, "done\n")
 
 
 def test_a_forked_child_exits_and_adds_nothing(steps):
@@ -121,6 +141,28 @@ def test_reversed_times_are_counted_and_kept_out_of_durations(on_doubles):
     (kernel,) = result.json["kernels"]
     assert (kernel["launches"], kernel["untimed"], kernel["total_ns"]) == (2, 1, MILLISECOND)
     assert result.problems == ["gpu_records_lost"]
+
+
+@pytest.mark.parametrize("step", ["ends_in_2_to_the:63", "ends_in_2_to_the:62", "began_s_ago:3600"])
+def test_times_outside_the_life_of_the_process_are_kept_out_too(on_doubles, step):
+    result = on_doubles(f"start first:1 sync {step}")
+    (kernel,) = result.json["kernels"]
+    assert (kernel["launches"], kernel["untimed"], kernel["total_ns"]) == (2, 1, MILLISECOND)
+    assert result.problems == ["gpu_records_lost"]
+
+
+def test_a_kernel_that_never_ends_does_not_hold_back_all_later_records(on_doubles):
+    result = on_doubles("start second:999000 launch:400000 sleep:1500 kill", status=137)
+    assert launches(result) > 200_000
+
+
+def test_cuptis_buffers_have_a_limit_and_the_loss_is_counted(on_doubles):
+    steps = "start second:999000 launch:700000 unstall sleep:500"
+    result = on_doubles(steps, env={"CUDA_DOUBLE_STALL": "1"})
+    ((dropped,),) = result.sql("SELECT gpu_records_dropped FROM stored.processes")
+    calls = result.by("cuda", "function")["cuLaunchKernel"]["calls"]
+    assert (launches(result) + calls + dropped, dropped > 0) == (2 * 700_001, True)
+    assert f"CUPTI dropped {dropped:,}" in result.finding("gpu_records_lost")["message"]
 
 
 def test_a_profiler_that_starts_later_is_refused_and_takes_nothing(steps):
@@ -201,11 +243,6 @@ def test_when_cupti_fails_the_job_runs_and_the_finding_names_the_call(on_doubles
         ({"CUDA_DOUBLE_DROP": "12"}, "gpu_records_lost", "CUPTI dropped 12 records"),
         ({"CUDA_DOUBLE_FAIL": "cuptiActivityFlushAll"}, "gpu_records_lost", "ended before"),
         ({"CUDA_DOUBLE_STALL": "1"}, "gpu_records_lost", "ended before"),
-        (
-            {"CUDA_DOUBLE_FAIL": "cuptiActivityConfigureUnifiedMemoryCounter"},
-            "migrations_not_traced",
-            "cuptiActivityConfigureUnifiedMemoryCounter gave",
-        ),
     ],
     ids=[
         "taken",
@@ -214,7 +251,6 @@ def test_when_cupti_fails_the_job_runs_and_the_finding_names_the_call(on_doubles
         "drops",
         "flush fails",
         "flush hangs",
-        "no migrations",
     ],
 )
 def test_cupti_trouble_is_a_finding_and_the_job_goes_on(on_doubles, env, code, words):

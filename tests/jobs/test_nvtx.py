@@ -44,3 +44,15 @@ def test_names_without_end_are_lumped_and_still_counted(build, tmp_path):
     counts = dict(result.sql("SELECT name, count FROM stored.nvtx_totals"))
     assert sum(counts.values()) == 60_000
     assert 10_000 <= counts["(other ranges)"] < 10_010
+
+
+def test_ranges_of_the_payload_extension(build, tmp_path):
+    result = profile(build.c(WORKLOADS / "nvtx_payloads.c"), cwd=tmp_path)
+    assert result.sql("SELECT name, depth, ended FROM stored.nvtx_ranges ORDER BY start_ns") == [
+        ("ncclCommInitRank", 0, True),
+        ("outer", 0, True),
+        ("in the payload", 1, True),
+        ("sizes", 1, True),
+        ("(payload)", 1, True),
+        ("started", 0, True),
+    ]

@@ -49,6 +49,36 @@ def test_lines_and_waits(build, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("runtime", "device_type", "asynchronous"),
+    [
+        ("libgomp.so.1", "int", [-1, 0, 5]),
+        ("libacchost.so", "int", [0, 5]),
+        ("libcrayacc.so", "long", [0, 5]),
+    ],
+    ids=["GCC", "NVIDIA", "Cray"],
+)
+def test_each_runtimes_layout_and_queues(build, tmp_path, runtime, device_type, asynchronous):
+    queues = (-2, -1, 0, 5)
+    lines = [
+        f"acc 0 {OPENACC_EVENTS[f'compute_construct_{edge}']} {queue} {10 + queue} solver.f90 -"
+        for queue in queues
+        for edge in ("start", "end")
+    ]
+    (tmp_path / "script").write_text("\n".join(lines))
+    rows = profile(build.replay(runtime, device_type), "script", cwd=tmp_path).json["openacc"]
+    assert {(row["file"], row["line"] - 10): row["async_calls"] for row in rows} == {
+        ("solver.f90", queue): int(queue in asynchronous) for queue in queues
+    }
+
+
+def test_an_unknown_layout_costs_the_place_and_not_the_job(build, tmp_path):
+    events = (OPENACC_EVENTS[f"compute_construct_{edge}"] for edge in ("start", "end"))
+    (tmp_path / "script").write_text("".join(f"acc 0 {event} 3 7 a.f90 -\n" for event in events))
+    result = profile(build.replay("libother.so", "long"), "script", cwd=tmp_path)
+    assert [(row["calls"], row["file"]) for row in result.json["openacc"]] == [(1, None)]
+
+
 def test_sync_sets_every_runtimes_variable_and_says_so(tmp_path):
     result = profile("--sync", "env", cwd=tmp_path)
     names = ("CUDA_LAUNCH_BLOCKING", "NVCOMPILER_ACC_SYNCHRONOUS", "PGI_ACC_SYNCHRONOUS")

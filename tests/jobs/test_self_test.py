@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.machine import output_of, require_gpu
-from support.profiling import assert_refused, checks_in, mpiprof, processes_with
+from support.profiling import assert_refused, checks_in, eventually, mpiprof, processes_with
 from support.recordings import counter_images
 
 ROWS = [
@@ -98,9 +98,16 @@ def test_no_gpu_fails_it(checks, env, cause):
 
 
 def test_a_gpu_that_hangs_is_left_at_the_deadline(checks):
-    found = checks("--deadline", 3, env={"CUDA_DOUBLE_HANG": "1"})
+    found = checks("--deadline", 3, env={"CUDA_DOUBLE_HANG": "always"})
     assert problems(found) == ["cuda"]
     assert "did not end within 1.5 s" in found["cuda"]["message"]
+
+
+def test_a_job_that_hangs_only_when_profiled_is_ended_and_named(checks, tmp_path):
+    found = checks("--deadline", 20, env={"CUDA_DOUBLE_HANG": "traced"})
+    assert problems(found) == ["trace", "counters-only", "one-run"]
+    assert "runs bare, but here it did not end within" in found["trace"]["message"]
+    eventually(lambda: not processes_with(str(tmp_path)))
 
 
 def test_inside_a_slurm_step_it_stays_on_its_node(checks):

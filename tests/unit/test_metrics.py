@@ -53,6 +53,7 @@ def test_the_text_has_passes_and_meanings(tmp_path):
         ("run --metrics dram__bytes.summ true", "the nearest are dram__bytes.sum,"),
         ("run --metrics regex:( true", "cannot be used"),
         ("run --metrics regex:. true", "choose fewer"),
+        ("run --set basic --metrics nvlrx__bytes.sum true", "in one run with --set basic"),
         ("run --metrics , true", "is empty"),
         ("run --set basic --replay-mode application true", "auto or spread or kernel"),
         ("run --set basic --exclude-kernel ( true", "never closed"),
@@ -68,6 +69,6 @@ def test_a_mistake_is_refused_before_launch(line, words, tmp_path):
 
 def test_with_no_cupti_that_works_only_whole_names_pass(tmp_path):
     (tmp_path / "libcupti.so.13").write_text("not a library")
-    assert expand_metrics([tmp_path], ["dram__bytes.sum"]) == ["dram__bytes.sum"]
+    assert expand_metrics([tmp_path], ["dram__bytes.sum"], None) == ["dram__bytes.sum"]
     with pytest.raises(UsageError, match="give a whole name"):
-        expand_metrics([tmp_path], ["dram__bytes"])
+        expand_metrics([tmp_path], ["dram__bytes"], None)

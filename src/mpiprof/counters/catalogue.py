@@ -32,6 +32,7 @@ def expand_metrics(folders: list[Path], words: list[str], set_name: str | None) 
 
 
 def _ask(folders: list[Path], *question: object) -> Any:
+    refusal = None
     for library in (path for folder in folders for path in folder.glob("libcupti.so.[0-9][0-9]")):
         done = subprocess.run(
             [sys.executable, "-P", "-m", "mpiprof.counters.lookup", library],
@@ -39,9 +40,14 @@ def _ask(folders: list[Path], *question: object) -> Any:
             capture_output=True,
             check=False,
         )
-        if done.returncode == 0:
-            reply = json.loads(done.stdout)
-            if "refusal" in reply:
-                raise UsageError(reply["refusal"])
+        if done.returncode:
+            continue
+        reply = json.loads(done.stdout)
+        if "answer" in reply:
             return reply["answer"]
+        if reply["is_final"]:
+            raise UsageError(reply["refusal"])
+        refusal = refusal or reply["refusal"]
+    if refusal:
+        raise UsageError(refusal)
     return None

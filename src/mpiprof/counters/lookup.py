@@ -23,6 +23,10 @@ class RefusalError(Exception):
     pass
 
 
+class UnknownNameError(RefusalError):
+    """Another release may know it: CUPTI 13.1 has dropped Volta, and 12 lacks the newest chips."""
+
+
 def nearest(word: str, names: list[str]) -> str:
     found = difflib.get_close_matches(word, names, cutoff=0.5) or names[:8]
     return ", ".join(found)
@@ -31,7 +35,7 @@ def nearest(word: str, names: list[str]) -> str:
 def describe_sets(api: HostApi, chip_name: str | None, everything: bool) -> dict[str, Any]:
     known = api.chips()
     if chip_name and chip_name.upper() not in known:
-        raise RefusalError(
+        raise UnknownNameError(
             f"CUPTI knows no chip {chip_name}: the nearest are {nearest(chip_name.upper(), known)}."
         )
     sets, metrics = [], []
@@ -73,7 +77,7 @@ def expand(api: HostApi, words: list[str], set_name: str | None) -> list[str]:
                 raise RefusalError(f"--metrics {word} matches no name: see `mpiprof metrics`.")
             metrics += [name for base in matching[:_MOST_METRICS] for name in first_level(base)]
         elif base not in bases:
-            raise RefusalError(
+            raise UnknownNameError(
                 f"There is no metric {word}: the nearest are {nearest(base, bases)}."
             )
         elif word == base:
@@ -121,4 +125,5 @@ if __name__ == "__main__":
     try:
         print(json.dumps({"answer": questions[question](HostApi(Path(sys.argv[1])), *arguments)}))
     except RefusalError as refusal:
-        print(json.dumps({"refusal": str(refusal)}))
+        is_final = not isinstance(refusal, UnknownNameError)
+        print(json.dumps({"refusal": str(refusal), "is_final": is_final}))
