@@ -56,3 +56,9 @@ def test_ranges_of_the_payload_extension(build, tmp_path):
         ("(payload)", 1, True),
         ("started", 0, True),
     ]
+
+
+def test_pytorchs_numbered_ranges_keep_their_operation_past_that_limit(build, tmp_path):
+    program = (build.c(WORKLOADS / "nvtx_forms.c"), 60_000, "aten::add, seq = ")
+    (row,) = profile(*program, cwd=tmp_path).json["nvtx"]
+    assert (row["name"], row["count"]) == ("aten::add", 60_000)

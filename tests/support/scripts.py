@@ -23,4 +23,5 @@ def run_script(build, folder, steps, *options, ranks=4, mpi=OPEN_MPI, env=None, 
 def run_steps(build, device, folder, steps, *options, env=None, **expectations):
     program = build.gpu_steps(device)
     env = build.environment_for(device) | (env or {})
-    return profile(*options, program, *steps.split(), cwd=folder, env=env, **expectations)
+    words = steps.split() if isinstance(steps, str) else steps
+    return profile(*options, program, *words, cwd=folder, env=env, **expectations)

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 int main(int argc, char** argv) {
-  if (argc > 1) { /* That many different names. */
+  if (argc > 1) { /* That many different names, which start as the next argument does. */
     for (int step = 0; step < atoi(argv[1]); ++step) {
       char name[32];
-      snprintf(name, sizeof name, "step %d", step);
+      snprintf(name, sizeof name, "%s%d", argc > 2 ? argv[2] : "step ", step);
       nvtxRangePushA(name);
       nvtxRangePop();
     }
