@@ -45,9 +45,11 @@ void for_each_site_packages(Visit visit) {
   }
   for_each_listed("PYTHONPATH", visit);
 
-  Module module;
+  Module module, own{};
+  find_module(reinterpret_cast<void*>(application_brings), own);
   char folder[PATH_MAX] = "";
   for (size_t index = 1; nth_module(index, module); ++index) {
+    if (module.load_bias == own.load_bias) continue;  // Its packages are mpiprof's.
     const char* found = std::strstr(module.path, "-packages/");
     const Folder packages{module.path, found ? found - module.path + sizeof "-packages" - 1 : 0};
     if (packages != folder && join(folder, packages, "%s", "")) visit(folder);

@@ -11,6 +11,8 @@ namespace {
 const std::map<std::string, int64_t> kDurationsNs = {
     {"triad", 258'000}, {"fma_chain", 73'000}, {"graph_node", 1500}};
 
+constexpr CUdeviceptr kFirstAddress = 1ull << 40;  // Each kernel writes to the first array.
+
 int64_t copy_ns(size_t bytes) { return 1000 + bytes / 1000; }
 
 }  // namespace
@@ -38,7 +40,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 }
 
 CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
-  static CUdeviceptr next = 1 << 20;
+  static CUdeviceptr next = kFirstAddress;
   *memory = std::exchange(next, next + bytes);
   return CUDA_SUCCESS;
 }
@@ -85,7 +87,8 @@ CUresult cuMemsetD32Async(CUdeviceptr, unsigned, size_t words, CUstream stream) 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned,
                         CUstream stream, void** arguments, void**) {
-  if (!arguments) return CUDA_ERROR_INVALID_VALUE;
+  if (!arguments || *static_cast<CUdeviceptr*>(arguments[0]) != kFirstAddress)
+    return CUDA_ERROR_ILLEGAL_ADDRESS;
   const auto* name = reinterpret_cast<const char*>(function);
   launch({CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
           0,

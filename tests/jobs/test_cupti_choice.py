@@ -65,7 +65,8 @@ def test_an_application_that_brings_its_own_gets_all_that_it_needs(
     program = (python_with(own, tmp_path / "venv"), "-c", STARTS_CUDA_AND_THEN_IMPORTS)
     result = profile("--", *program, library_that_needs_all_of(build, own), cwd=tmp_path, env=env)
     assert result.stdout == f"{loaded.library}\n"
-    assert result.sql("SELECT cupti_version FROM stored.processes") == [(loaded.api,)]
+    ((recorded,),) = result.sql("SELECT cupti_library FROM stored.processes")
+    assert loaded.library.samefile(recorded)
 
 
 def on_a_gpu_of(build, capability, *majors):

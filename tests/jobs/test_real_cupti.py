@@ -15,6 +15,7 @@ from support.cuptis import (
 from support.known_work import known_work
 from support.machine import PROJECT, TESTS, output_of
 from support.profiling import assert_refused, mpiprof
+from support.recordings import TRIAD
 
 from mpiprof.counters.catalogue import describe_sets, expand_metrics
 from mpiprof.counters.sets import SETS
@@ -100,10 +101,13 @@ def test_the_collector_gets_the_recorded_values_from_the_recorded_images(build, 
         (kernel.removesuffix(".0"), metric): value
         for kernel, metric, value in map(str.split, lines)
     }
-    compared = values.keys() & recorded.keys()
+    # Memory %, which 12.6 makes of other parts, is checked in its column.
+    compared = {key for key in values.keys() & recorded.keys() if "compute_memory" not in key[1]}
     assert len(compared) >= 3 * 12
     for key in compared:
         assert values[key] == pytest.approx(float(recorded[key]), rel=1e-4), key
+    triad = result.by("kernels", "mangled")[TRIAD]
+    assert (triad["memory_percent"], triad["bound"]) == (pytest.approx(92.52, abs=0.01), "memory")
     assert result.problems == []
 
 

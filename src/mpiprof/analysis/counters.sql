@@ -134,7 +134,10 @@ CREATE VIEW kernel_counters AS
 WITH wide AS (
     SELECT rank, kernel, any_value(shared) AS counters_shared,
         max(amount) FILTER (role = 'percent' AND subject = 'sm') AS sm_percent,
-        max(amount) FILTER (role = 'percent' AND subject = 'memory') AS memory_percent,
+        -- DRAM is one of its parts, which CUPTI 12.6 leaves out for the recorded H100.
+        if(count(amount) FILTER (role = 'percent' AND subject = 'memory') > 0,
+           max(amount) FILTER (role = 'percent' AND subject IN ('memory', 'dram')), NULL)
+            AS memory_percent,
         max(amount) FILTER (role = 'percent' AND subject = 'dram') AS dram_percent,
         max(amount) FILTER (role = 'percent' AND subject = 'occupancy') AS occupancy_percent,
         map(list(subject) FILTER (role IN ('flops', 'bytes')),

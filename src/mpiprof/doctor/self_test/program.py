@@ -111,7 +111,7 @@ class _Work:
     def _launcher(self, name: str, *arguments: Any) -> Callable[[], object]:
         function = _call(driver.cuModuleGetFunction, self._module, name.encode())
         shape = (known.THREADS.get(name, known.BLOCK) // known.BLOCK, 1, 1, known.BLOCK, 1, 1)
-        packed = (arguments, (None,) * len(arguments))
+        packed = (tuple(one.value for one in arguments), tuple(map(type, arguments)))
         return lambda: _call(driver.cuLaunchKernel, function, *shape, 0, self._stream, packed, 0)
 
 
