@@ -15,7 +15,7 @@ def run_layers(build, folder, count):
     """A network whose weights are copied in at each use, with ranges as PyTorch names them."""
     steps = ["start"]
     for layer in range(count):
-        steps += [f"push:model.layer{layer}"]
+        steps += [f"push:forward (block.{layer})" if layer else "push:forward (shared)"]
         steps += [f"push:aten::to, op_id = {2 * layer}", "pinned:100", "pop"]
         steps += [f"push:aten::linear, seq = {layer}, op_id = {2 * layer + 1}"]
         steps += [f"first:{1 + layer}", "pop", "pop", "sync"]
@@ -45,11 +45,11 @@ def test_the_breakdown_adds_up_to_the_run(offloading):
 
 def test_the_summary_starts_with_it_and_has_ranges_and_cuda_calls(offloading):
     lines = offloading.stderr.splitlines()
-    assert lines[2].startswith("GPU time of a rank")
+    assert lines[2].startswith("GPU time")
     assert re.match(r" copies to the GPU \(pinned\) +5 +12.5 GB +25.0 GB/s .* 500 ms", lines[3])
     assert re.search(r"axhelm_omp, line 614 +5 .* 15.0 ms +3.00 ms +5.00 ms\n", offloading.stderr)
     assert re.search(r"\n cuCtxSynchronize +5 ", offloading.stderr)
-    assert re.search(r"\nNVTX range .* GPU work\n", offloading.stderr)
+    assert re.search(r"\nNVTX range .* GPU work\n aten::to +5 .* 500 ms\n", offloading.stderr)
     assert (len(lines) <= 40, max(map(len, lines)) <= 80) == (True, True)
 
 
@@ -60,7 +60,7 @@ def test_copy_bound_says_which_how_much_where_and_what_to_try(offloading):
         "copies to the GPU (pinned) take 97% of the GPU's busy time",
         "12.5 GB in 5 copies, at 25.0 GB/s",
         "No kernel hid 0.50 s of them",
-        "in the range aten::to, inside model.layerN.",
+        "in the range aten::to, inside forward (...).",
     ):
         assert words in finding["message"]
     assert "Overlap would hide little: the kernels take 15.0 ms" in finding["fix"]
@@ -83,9 +83,14 @@ def test_the_advice_suits_the_copies(on_doubles, work, advice):
     assert advice in on_doubles(f"start {work} sync").finding("copy_bound")["fix"]
 
 
+def test_ranges_that_differ_in_a_number_are_named_as_one(on_doubles):
+    result = on_doubles("start launch:1 push:layer1 pinned:250 pop push:layer2 pinned:250 pop sync")
+    assert "in the range layerN." in result.finding("copy_bound")["message"]
+
+
 def test_numbered_ranges_are_one_row_and_whole_in_the_trace(offloading):
     ranges = offloading.by("nvtx", "name")
-    assert set(ranges) == {"aten::to", "aten::linear", *(f"model.layer{n}" for n in range(5))}
+    assert {name for name in ranges if "aten" in name} == {"aten::to", "aten::linear"}
     assert (ranges["aten::linear"]["count"], ranges["aten::linear"]["gpu_ns"]) == (5, 15e6)
     assert ("aten::linear, seq = 4, op_id = 9",) in offloading.sql(
         "SELECT name FROM stored.nvtx_ranges"
@@ -98,8 +103,8 @@ def test_numbered_ranges_are_one_row_and_whole_in_the_trace(offloading):
         ("aten::linear", 15),
         ("aten::linear, seq = 3, op_id = 7", 4),
         (r"aten::linear\, seq = 3\, op_id = 7", 4),
-        ("model.layer1/aten::linear", 2),
-        ("aten::linear,model.layer2", 3),
+        ("forward (block.1)/aten::linear", 2),
+        ("aten::linear,forward (block.2)", 3),
         ("regex:^aten::linear$", 15),
         ("aten::line", 0),
     ],
@@ -114,7 +119,7 @@ def test_diff_compares_operations_and_copies(build, offloading, tmp_path):
     done = mpiprof("diff", offloading.path, fewer.path, "--format", "json", cwd=tmp_path)
     changes = json.loads(done.stdout)
     counts = {row["name"]: (row["before_count"], row["after_count"]) for row in changes["nvtx"]}
-    assert (counts["aten::linear"], counts["model.layer4"]) == ((5, 2), (1, 0))
+    assert (counts["aten::linear"], counts["forward (block.4)"]) == ((5, 2), (1, 0))
     assert [(row["name"], row["change_ns"]) for row in changes["copies"]] == [
         ("host_to_device", -300 * MILLISECOND)
     ]

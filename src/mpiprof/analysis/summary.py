@@ -45,7 +45,8 @@ SELECT any_value(name) AS name, sum(count) AS count, sum(bytes) AS bytes,
     if(count(gpu_ns) = count(*), sum(gpu_ns) / ranks, NULL) AS gpu_ns,
     weighted_avg(bytes_per_s, total_ns) AS bytes_per_s
 FROM given, spread_over WHERE total_ns IS NOT NULL
-GROUP BY key, ranks ORDER BY sum(total_ns) DESC, key LIMIT {top}
+-- A short range can launch much work.
+GROUP BY key, ranks ORDER BY greatest(sum(total_ns), sum(given.gpu_ns)) DESC, key LIMIT {top}
 """
 _REPORTING_RANKS = "stored.ranks WHERE data != 'missing'"
 _TIME = """

@@ -42,7 +42,7 @@ def _cells(change: Change, name_width: int) -> list[Text]:
     sign, style = ("+", "red") if change.change_ns > 0 else ("-", "blue")
     percent = "new" if change.change_percent is None else f"{change.change_percent:+,.1f}%"
     return [
-        Text(units.end_of(f" {units.printable(change.name)}", name_width - 2)),
+        Text(units.shortened(f" {units.printable(change.name)}", name_width - 2)),
         *(Text(units.duration(time_ns)) for time_ns in (change.before_ns, change.after_ns)),
         Text(sign + units.duration(abs(change.change_ns)), style)
         if change.change_ns

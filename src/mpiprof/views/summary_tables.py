@@ -19,7 +19,16 @@ _TIME_ROWS = {
     "other": "elsewhere",
 }
 # With the width that they have in every table, so that they line up.
-_WIDTHS = {"share": 7, "min": 9, "mean": 9, "max": 9, "total": 9, "longest": 9, "at rank": 8}
+_WIDTHS = {
+    "share": 7,
+    "min": 9,
+    "mean": 9,
+    "max": 9,
+    "total": 9,
+    "per rank": 10,
+    "longest": 9,
+    "at rank": 8,
+}
 
 
 class _Table(NamedTuple):
@@ -37,9 +46,7 @@ def gpu_time(summary: Summary, width: int) -> list[Text]:
         "rate": lambda row: f"{units.size(round(row.bytes_per_s))}/s" if row.bytes_per_s else "",
         **_of_a_rank(summary),
     }
-    table = _Table(
-        "GPU time of a rank", summary.gpu_time, columns, ["at rank", "max"], ["count", "bytes"]
-    )
+    table = _Table("GPU time", summary.gpu_time, columns, ["at rank", "max"], ["count", "bytes"])
     return list(_lines([table], width))
 
 
@@ -119,8 +126,12 @@ _SLOWEST: dict[str, Callable[[Spread], str]] = {
 
 
 def _of_a_rank(summary: Summary) -> dict[str, Callable[[Spread], str]]:
-    columns = {"share": _share(summary), "total": lambda row: units.duration(row.mean_ns)}
-    return columns | (_SLOWEST if summary.run.ranks_expected > 1 else {})
+    is_alone = summary.run.ranks_expected == 1
+    return {
+        "share": _share(summary),
+        "total" if is_alone else "per rank": lambda row: units.duration(row.mean_ns),
+        **({} if is_alone else _SLOWEST),
+    }
 
 
 def _lines(tables: list[_Table], width: int) -> Iterator[Text]:
@@ -130,7 +141,7 @@ def _lines(tables: list[_Table], width: int) -> Iterator[Text]:
     for rows in laid_out:
         for index, (name, numbers) in enumerate(rows):
             room = max(min(edge, width) - len(numbers), NARROWEST_NAME)
-            fitted = set_cell_size(units.end_of(name, room), room)
+            fitted = set_cell_size(units.shortened(name, room), room)
             yield Text(fitted + numbers, "" if index else "bold")
 
 

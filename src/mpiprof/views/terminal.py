@@ -140,7 +140,7 @@ def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Te
     name_width = max(min(longest, width - 45), summary_tables.NARROWEST_NAME)
 
     def line(name: str, rest: str, style: str = "") -> Text:
-        text = Text(set_cell_size(units.end_of(name, name_width), name_width) + rest, style)
+        text = Text(set_cell_size(units.shortened(name, name_width), name_width) + rest, style)
         text.truncate(width)
         return text
 

@@ -41,11 +41,13 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}%"
 
 
-def end_of(name: str, width: int) -> str:
-    """The end of a qualified name is what tells it from its neighbours."""
+def shortened(name: str, width: int) -> str:
+    """The start says what it is, and the end tells it from its neighbours."""
     if cell_len(name) <= width:
         return name
-    return " ..." + set_cell_size(name[::-1], width - 4)[::-1]
+    start = set_cell_size(name, width // 3).rstrip(".")
+    end = set_cell_size(name[::-1], width - cell_len(start) - 3)[::-1].lstrip(".")
+    return f"{start}...{end}"
 
 
 def printable(text: str) -> str:

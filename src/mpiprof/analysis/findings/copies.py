@@ -74,8 +74,8 @@ WHERE own IS NOT DISTINCT FROM memory AND duration_ns IS NOT NULL
 GROUP BY kind, memory, exposed_ns, copying_ns
 """
 # The ranges around the longest of those copies, innermost first. Names that differ only in their
-# numbers, as a network's layers do, count as one.
-_RANGES = f"""
+# numbers or in closing brackets, as a network's layers do, count as one.
+_RANGES = rf"""
 WITH longest AS (
     FROM copies_by_memory WHERE rank = $1 AND kind = $2 AND memory IS NOT DISTINCT FROM $3
     ORDER BY duration_ns DESC, hash(correlation) LIMIT {_MOST_COPIES_PLACED}
@@ -86,7 +86,8 @@ WITH longest AS (
 ), ranges AS (
     SELECT *, start_ns AS at_ns FROM spans WHERE rank = $1
 ), around AS (
-    SELECT regexp_replace(operation_of(name), '[0-9]+', 'N', 'g') AS pattern,
+    SELECT regexp_replace(regexp_replace(operation_of(name), '^(.+?)\(.*\)$', '\1(...)'),
+                          '[0-9]+', 'N', 'g') AS pattern,
         list(operation_of(name)) AS names, any_value(copy_ns) AS copy_ns,
         min(end_ns - start_ns) AS range_ns
     FROM issued CROSS JOIN (SELECT DISTINCT domain, depth FROM ranges)
