@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 from simulated_job import SimulatedJob
+from support.known_work import known_work
 from support.profiling import mpiprof, profile
 from support.recordings import replay
 
@@ -52,6 +53,13 @@ def test_the_heat_map_adds_up_to_the_time_in_mpi(visit, stepping):
     heat, step_ns = visit(stepping.path).evaluate("[data.heat.mpi, data.extent.step_ns]")
     expected = [rank["mpi_ns"] for rank in stepping.json["ranks"]]
     assert [sum(row) * step_ns / 100 for row in heat] == pytest.approx(expected, rel=0.02)
+
+
+def test_a_run_with_counters_alone_shows_no_time_that_it_lacks(build, visit, tmp_path):
+    tab = visit(known_work(build, "doubles", tmp_path, "--counters-only", "-k", "triad").path)
+    expect(tab.locator("#kernels tbody tr").first).to_contain_text("18.7%92.5%memory")
+    expect(tab.locator("#findings")).to_contain_text("The GPU was not traced")
+    assert re.findall("NaN|null|undefined|On the GPU", tab.locator("body").inner_text()) == []
 
 
 def test_kernels_sort_search_and_open(visit, with_counters):
