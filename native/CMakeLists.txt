@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.18)
 project(mpiprof LANGUAGES CXX)
 
 option(MPIPROF_WERROR "Treat compiler warnings as errors" OFF)
+set(MPIPROF_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 execute_process(
@@ -26,6 +27,11 @@ add_compile_options(-Wall -Wextra -fno-exceptions -fno-rtti -fasynchronous-unwin
                     $<$<BOOL:${MPIPROF_WERROR}>:-Werror>)
 add_link_options(-static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:-z,defs)
 include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
+if(MPIPROF_SANITIZE)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+  add_compile_options(-g -fsanitize=${MPIPROF_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${MPIPROF_SANITIZE})
+endif()
 
 add_custom_command(
   OUTPUT wrappers.cpp
@@ -35,7 +41,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB library_sources CONFIGURE_DEPENDS ring/*.cpp mpi/*.cpp cuda/*.cpp counters/*.cpp
-     nvtx/*.cpp openacc/*.cpp)
+     nvtx/*.cpp openacc/*.cpp process/*.cpp)
 add_library(mpiprof SHARED ${library_sources} wrappers.cpp)
 target_include_directories(mpiprof SYSTEM PRIVATE "${NVIDIA_HEADERS}")
 target_link_libraries(mpiprof PRIVATE dl pthread)
@@ -47,4 +53,11 @@ file(GLOB keeper_sources CONFIGURE_DEPENDS keeper/*.cpp)
 add_executable(mpiprof-keeper ${keeper_sources})
 
 install(TARGETS mpiprof mpiprof-keeper DESTINATION mpiprof/_native)
+if(SKBUILD_SCRIPTS_DIR)
+  add_executable(command command/main.cpp)
+  set_target_properties(command PROPERTIES OUTPUT_NAME mpiprof)
+  install(TARGETS command DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(PROGRAMS ../src/mpiprof/run_module.py DESTINATION "${SKBUILD_SCRIPTS_DIR}"
+          RENAME mpiprof-python)
+endif()
 install(DIRECTORY ../slurm DESTINATION mpiprof/_native)

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "counters/functions.h"
+#include "cuda/totals.h"
 #include "nvtx/operations.h"
 #include "nvtx/ranges.h"
 
@@ -164,7 +165,8 @@ NameVerdict judge_name(const char* mangled) {
     }
     return false;
   };
-  const NameVerdict verdict{segment->intern(bare), !has_wanted || matches(wanted, name_forms),
+  const NameVerdict verdict{cuda::intern_kernel_name(*segment, bare),
+                            !has_wanted || matches(wanted, name_forms),
                             has_excluded && matches(excluded, "fdm"),
                             strcasestr(mangled, "nccl") || strcasestr(mangled, "nvshmem")};
   std::free(function);

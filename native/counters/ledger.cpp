@@ -4,6 +4,7 @@
 
 #include "counters/counters.h"
 #include "counters/functions.h"
+#include "cuda/totals.h"
 
 namespace mpiprof::counters {
 namespace {
@@ -53,7 +54,7 @@ Kernel* find_kernel(const char* mangled, Key key) {
   if (!place || *place) return place ? *place : nullptr;
   CandidateCell cell;
   cell.device = key.second;
-  cell.mangled = segment->intern(mangled);
+  cell.mangled = cuda::intern_kernel_name(*segment, mangled);
   CandidateCell* shared = segment->add(cell);
   Kernel* kernel =
       shared ? create<Kernel>(shared, judge_name(mangled), first_kernel, earlier_share_of(mangled))

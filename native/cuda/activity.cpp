@@ -78,7 +78,8 @@ void add_kernel(Recorder& recorder, const Kernel& kernel) {
     if (is_timed(recorder, kernel))
       counters::add_duration(name, kernel.deviceId, dimensions, kernel.end - kernel.start);
   }
-  KernelCell& total = kernel_total(recorder, recorder.segment().intern(name), kernel.deviceId);
+  KernelCell& total =
+      kernel_total(recorder, intern_kernel_name(recorder.segment(), name), kernel.deviceId);
   KernelEvent event;
   event.correlation = kernel.correlationId;
   event.stream = kernel.streamId;

@@ -26,11 +26,11 @@ bool join(char (&path)[PATH_MAX], Folder folder, const char* format, Values... v
 }
 
 template <typename Visit>
-void for_each_listed(const char* variable, Visit visit) {
+void for_each_listed(const char* variable, Visit visit, char separator = ':') {
   for (const char* rest = std::getenv(variable); rest && *rest;) {
-    const size_t length = std::strcspn(rest, ":");
+    const size_t length = strchrnul(rest, separator) - rest;
     visit(Folder{rest, length});
-    rest += length + (rest[length] == ':');
+    rest += length + (rest[length] == separator);
   }
 }
 
@@ -115,7 +115,7 @@ bool find_newest_copy(int major, char (&path)[PATH_MAX]) {
   const auto compare_in = [&](Folder folder) { visit_copy(folder, "", major, compare); };
   for_each_listed("LD_LIBRARY_PATH", compare_in);
   for_each_copy_of_the_application(major, compare);
-  for_each_listed(kCuptiPathVariable, compare_in);
+  for_each_listed(kCuptiPathVariable, compare_in, '\t');
   const bool found = newest.size();
   newest.clear();
   return found;

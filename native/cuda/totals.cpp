@@ -20,6 +20,13 @@ StringId intern_uuid(Segment& segment, const char* prefix, const CUuuid& uuid) {
 
 }  // namespace
 
+StringId intern_kernel_name(Segment& segment, std::string_view mangled) {
+  // A program that compiles kernels as it runs may have no end of them.
+  static Segment::Budget budget{100'000, 10 << 20};
+  const StringId id = segment.intern(mangled, &budget);
+  return id || mangled.empty() ? id : segment.intern("(other kernels)");
+}
+
 KernelCell& kernel_total(Recorder& recorder, StringId mangled, uint32_t device) {
   return recorder.total(mangled, device, [&] {
     KernelCell cell;

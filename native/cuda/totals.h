@@ -7,6 +7,7 @@
 
 namespace mpiprof::cuda {
 
+StringId intern_kernel_name(Segment& segment, std::string_view mangled);
 KernelCell& kernel_total(Recorder& recorder, StringId mangled, uint32_t device);
 CudaCallCell& call_total(Recorder& recorder, uint32_t callback_id);
 

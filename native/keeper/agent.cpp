@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "keeper/children.h"
@@ -27,7 +28,27 @@ Agent::Agent(const Options& options, const char* directory, int directory_lock)
   // Until the agent watches, a child could come and go unseen. A dead one ends the wait too.
   pollfd watching{lifeline_, POLLIN, 0};
   char word;
-  if (pid_ > 0 && poll(&watching, 1, kPatienceAtStartMs) > 0) recv(lifeline_, &word, 1, 0);
+  if (pid_ <= 0 ||
+      (poll(&watching, 1, kPatienceAtStartMs) > 0 && recv(lifeline_, &word, 1, 0) != 1))
+    report_failure();
+}
+
+// Whoever collects this rank's memory later finds the file, and puts the cause in the report.
+void Agent::report_failure() const {
+  char text[4096] = "";
+  const int output = openat(directory_lock_, kAgentOutputFile, O_RDONLY | O_CLOEXEC);
+  const off_t start = std::max<off_t>(lseek(output, 0, SEEK_END) - off_t(sizeof text), 0);
+  std::string_view cause(text, std::max<ssize_t>(pread(output, text, sizeof text, start), 0));
+  close(output);
+  cause = cause.substr(0, cause.find_last_not_of(".\n") + 1);
+  cause.remove_prefix(cause.rfind('\n') + 1);
+  if (cause.empty()) cause = "it ended at once";
+  const int file = openat(directory_lock_, kAgentErrorFile, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  [[maybe_unused]] auto written = write(file, cause.data(), cause.size());
+  close(file);
+  say("mpiprof: A rank's agent could not start (" + std::string(cause) +
+      "). The job goes on, and its totals stay in shared memory, where `mpiprof run` or `mpiprof "
+      "merge` collects them.\n");
 }
 
 void Agent::start() {
@@ -42,6 +63,8 @@ void Agent::start() {
     setsid();
     keep_only(ends[0], directory_lock_);
     fcntl(directory_lock_, F_SETFD, 0);
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    dup2(openat(directory_lock_, kAgentOutputFile, flags, 0600), STDERR_FILENO);
     become_helper(options_.agent, directory_);
   }
   close(ends[0]);

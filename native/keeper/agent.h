@@ -21,6 +21,7 @@ class Agent {
 
  private:
   void start();
+  void report_failure() const;
   bool has_ended();
 
   const Options& options_;

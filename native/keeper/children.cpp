@@ -12,7 +12,9 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "keeper/witness.h"
 #include "ring/layout.h"
+#include "ring/rank_variables.h"
 #include "ring/support.h"
 
 namespace mpiprof::keeper {
@@ -40,15 +42,16 @@ void set(const char* variable, const char* value) { setenv(prefixed(variable), v
 
 void prepend(const char* variable, const char* value, char separator = ':') {
   const char* before = std::getenv(prefixed(variable));
+  if (before && std::strstr(before, value)) return;
   char* joined = nullptr;
   if (before && *before && asprintf(&joined, "%s%c%s", value, separator, before) < 0) return;
   set(variable, joined ? joined : value);
 }
 
-// LD_PRELOAD cannot hold a path with a space or a colon, so such a library goes by a link.
+// LD_PRELOAD cannot hold a path with a space, a colon or $LIB, so such a library goes by a link.
 const char* preloadable(const char* library, const char* directory) {
   char* link = nullptr;
-  if (!std::strpbrk(library, " :;") || asprintf(&link, "%s/libmpiprof.so", directory) < 0)
+  if (!std::strpbrk(library, " :;$") || asprintf(&link, "%s/libmpiprof.so", directory) < 0)
     return library;
   return symlink(library, link) == 0 ? link : library;
 }
@@ -64,11 +67,16 @@ void inject(const Options& options, const char* directory, int64_t start_ns) {
   for (char** variable = options.variables; *variable; ++variable) {
     putenv(const_cast<char*>(prefixed(*variable)));
   }
-  const char* bound_gpu = *options.gpu_chooser ? std::getenv("CUDA_VISIBLE_DEVICES") : nullptr;
+  const bool binds = *options.gpu_chooser && !options.runs_launcher();
+  const char* bound_gpu = binds ? std::getenv("CUDA_VISIBLE_DEVICES") : nullptr;
   if (bound_gpu) set("CUDA_VISIBLE_DEVICES", bound_gpu);
   set(kDirectoryVariable, as_seen_inside(directory));
   set_number(kStartVariable, start_ns);
   if (setting(kOnlyProcessVariable)) set_number(kOnlyProcessVariable, getpid());
+  set(kKeeperLineVariable, options.kind == LineKind::kRank ? "" : options.own_words.c_str());
+  std::string rank = " ";
+  for_each_rank_variable([&](const char* entry) { rank += entry; });
+  if (options.kind != LineKind::kRank) set(kKeepersRankVariable, rank.c_str());
 
   const char* library = as_seen_inside(preloadable(options.library, directory));
   prepend("LD_PRELOAD", library);
@@ -86,6 +94,7 @@ void become_helper(char** command, const char* directory) {
   unsetenv("CUDA_INJECTION64_PATH");
   setenv(kDirectoryVariable, directory, 1);
   execv(command[0], command);
+  dprintf(STDERR_FILENO, "%s: %s\n", command[0], std::strerror(errno));
   _exit(127);
 }
 
@@ -101,10 +110,12 @@ Inherited Inherited::take_over() {
 }
 
 void become_application(const Options& options, const Inherited& inherited) {
-  unsetenv(kKeysVariable);
+  if (!options.runs_launcher()) unsetenv(kKeysVariable);
+  const std::string program = options.joining ? options.joining : options.application[0];
+  unsetenv(kJoiningVariable);
   sigaction(SIGCHLD, &inherited.on_child, nullptr);
   sigprocmask(SIG_SETMASK, &inherited.blocked, nullptr);
-  execvp(options.application[0], options.application);
+  (options.joining ? execv : execvp)(program.c_str(), options.application);
   const int error = errno;
   std::fprintf(stderr, "mpiprof: cannot start %s: %s.\n", options.application[0],
                std::strerror(error));
@@ -121,6 +132,12 @@ pid_t start_application(const Options& options, const Inherited& inherited, cons
   if (getppid() != keeper) raise(SIGKILL);
   inject(options, directory, start_ns);
   become_application(options, inherited);
+}
+
+void say(std::string_view text) {
+  // That signal is blocked, and would otherwise be forwarded to the application.
+  if (write(STDERR_FILENO, text.data(), text.size()) < 0 && errno == EPIPE)
+    take_pending(SIGPIPE, 0);
 }
 
 void keep_only(int input, int other) {

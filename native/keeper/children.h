@@ -34,4 +34,7 @@ int run_epilogue(const Options& options, const Inherited& inherited);
 // In a child of ours: lets go of the launcher's pipes and sockets, which it waits to see closed.
 void keep_only(int input, int other);
 
+// Writes to standard error, which may be a closed pipe.
+void say(std::string_view text);
+
 }  // namespace mpiprof::keeper

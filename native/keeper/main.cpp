@@ -100,7 +100,6 @@ class Keeper {
     return status_.wait_status;
   }
 
- private:
   // The agent has no standard error. It leaves the text in a file, and sends us SIGCHLD.
   void print_notice() {
     const int file = openat(directory_, "notice", O_RDONLY | O_CLOEXEC);
@@ -109,10 +108,10 @@ class Keeper {
     const ssize_t length = read(file, text, sizeof text);
     close(file);
     unlinkat(directory_, "notice", 0);
-    if (length > 0) [[maybe_unused]]
-      auto written = write(STDERR_FILENO, text, length);
+    if (length > 0) say({text, size_t(length)});
   }
 
+ private:
   void note_outside(int signal) {
     status_.outside_signal = signal;
     status_.outside_signal_ns = now_ns();
@@ -145,8 +144,9 @@ class Keeper {
 
 [[noreturn]] void run_unprofiled(const Options& options, const Inherited& inherited,
                                  const char* step) {
-  std::fprintf(stderr, "mpiprof: this rank runs unprofiled, because it could not %s: %s.\n", step,
-               std::strerror(errno));
+  say("mpiprof: this rank runs unprofiled, because it could not " + std::string(step) + ": " +
+      std::strerror(errno) + ".\n");
+  unsetenv(kKeeperLineVariable);  // Else it would ask for a keeper again.
   become_application(options, inherited);
 }
 
@@ -161,7 +161,7 @@ class Keeper {
   flock(directory, LOCK_EX);
   Keeper keeper(directory);
 
-  bind_gpu(options, path);
+  if (!options.runs_launcher()) bind_gpu(options, path);
   Agent agent(options, path, directory);
   // No earlier, so that a signal that came ahead of the application is forwarded to it.
   Witness witness;
@@ -175,6 +175,7 @@ class Keeper {
   const int wait_status = keeper.see_through(application, witness, agent);
   witness.dismiss();
   const int agent_status = agent.dismiss(wait_status ? kAgentGraceAfterFailureNs : kAgentGraceNs);
+  keeper.print_notice();
   if (agent_status == kAgentAsksForEpilogue && *options.epilogue) {
     // Only --strict may turn a success into a failure.
     const int epilogue = run_epilogue(options, inherited);
@@ -188,7 +189,7 @@ class Keeper {
 
 int main(int, char** argv) {
   mpiprof::keeper::Options options;
-  if (!options.parse(argv + 1)) {
+  if (!options.parse(argv)) {
     std::fputs("mpiprof-keeper is started by `mpiprof run`, and is of no use alone.\n", stderr);
     return 2;
   }

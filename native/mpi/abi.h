@@ -43,7 +43,6 @@ struct Abi {
 
 // The same in every family.
 inline constexpr int kSuccess = 0;
-inline constexpr int kErrorCount = 2;
 inline constexpr int kUndefined = -32766;
 inline constexpr size_t kLargestStatus = 32;
 inline constexpr size_t kLongestVersion = 8192;

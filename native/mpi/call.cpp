@@ -9,11 +9,6 @@
 namespace mpiprof::mpi {
 namespace {
 
-// The stack address of the recorded call that this thread is in. It is an address and not a flag
-// because an error handler may leave the call by longjmp or an exception: a later call that is
-// no deeper in the stack cannot be inside it.
-MPIPROF_THREAD_LOCAL uintptr_t outer_call;
-
 // Keeps the module's path, a page long, out of every call's stack frame.
 MPIPROF_RARE SiteCell describe_site(Segment& segment, const char* function,
                                     const void* return_address) {
@@ -43,25 +38,28 @@ MPIPROF_RARE void learn_world(Recorder& recorder) {
 
 }  // namespace
 
-Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address,
-           const void* frame)
+Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address)
     : binding_(binding) {
-  if (uintptr_t(frame) < outer_call || !is_recognised()) return;
-  recorder_ = Recorder::get();
-  if (!recorder_) return;
-  outer_call = uintptr_t(frame);
-  site_ = &recorder_->total(uintptr_t(return_address), function, [&] {
+  Recorder* recorder = is_recognised() ? Recorder::get() : nullptr;
+  if (!recorder || (depth_ && !interrupt_enclosing(*recorder))) return;
+  recorder_ = recorder;
+  site_ = &recorder_->site(return_address, function, [&] {
     return describe_site(recorder_->segment(), name, return_address);
   });
   site_id_ = recorder_->segment().id_of(site_);
+  level_ = depth_++;
+  open_[level_] = {this, site_};
+  awaited_from_binding_ = binding.is_fortran ? function : 0;
 }
 
 Call::~Call() {
   if (!recorder_) return;
   if (needs_event_) emit({}, Stage::kWhole);
-  if (freed_) lock_tables(), freed_->release();
+  if (being_freed_) lock_tables(), being_freed_->release();
   unlock_tables();
-  outer_call = 0;
+  awaited_from_binding_ = 0;
+  depth_ = std::min<size_t>(depth_, level_);
+  if (depth_) resume_enclosing();
 }
 
 void Call::lock_tables() {
@@ -95,12 +93,11 @@ Word Call::statuses(Word statuses, int count) {
 // Ahead of the call: once it returns, another thread may be given the same handle.
 void Call::frees(HandleKind kind, Word handle) {
   if (!handle) return;
-  const Handle value = handle_at(binding_, kind, handle);
+  freed_handle_ = handle_at(binding_, kind, handle);
+  frees_collectively_ = kind != HandleKind::kCommunicator;
   lock_tables();
-  // Freeing a window or a file is a collective on it.
-  freed_ = kind == HandleKind::kCommunicator ? nullptr : Communicator::find(value);
-  if (freed_) freed_->retain();
-  Communicator::freed(value);
+  if ((being_freed_ = Communicator::find(freed_handle_))) being_freed_->retain();
+  Communicator::freed(freed_handle_);
   unlock_tables();
 }
 
@@ -109,11 +106,16 @@ Communicator* Call::find_communicator() {
   if (tag_ != kNone) lock_tables();
   if (Communicator* recalled = Communicator::recall(communicator_handle_)) return recalled;
   lock_tables();
-  return Communicator::find(communicator_handle_);
+  Communicator* found = Communicator::find(communicator_handle_);
+  return found || !level_ ? found : find_being_freed();
 }
 
 void Call::begin() {
   if (taken_from_) lock_tables(), taken_as_of_ = taken_from_->now();
+  start_clock();
+}
+
+void Call::start_clock() {
   show_as_open();
   unlock_tables();
   ThreadCell& thread = recorder_->thread();
@@ -124,7 +126,7 @@ void Call::begin() {
 // Leaves in shared memory whom the call waits for, in case it never returns.
 void Call::show_as_open() {
   Operation awaited;
-  awaited.communicator = freed_;
+  awaited.communicator = frees_collectively_ ? being_freed_ : nullptr;
   if (communicator_handle_) {
     awaited.communicator = find_communicator();
     awaited.peer = peer_;
@@ -143,22 +145,45 @@ void Call::show_as_open() {
   thread.open_tag = awaited.tag;
 }
 
-bool Call::end(int result) {
+void Call::stop_clock() {
   end_ns_ = recorder_->now_ns();
   ThreadCell& thread = recorder_->thread();
   thread.open_site = 0;
   thread.mpi_ns += end_ns_ - start_ns_;
   site_->total_ns += end_ns_ - start_ns_;
+}
+
+// A test of requests that are null or not started says yes at once, and a probe may find the same
+// message for ever. Neither is progress.
+bool Call::has_found_nothing() {
+  if (!integer_at(found_)) return true;
+  if (taken_from_) {
+    lock_tables();
+    for (int index = 0; index < taken_count_; ++index) {
+      if (handle_at(binding_, HandleKind::kRequest, taken_at_, index) != taken_[index])
+        return false;
+      if (const Pending* pending = taken(index); pending && pending->active) return false;
+    }
+    return true;
+  }
+  if (!is_probe_ || !statuses_) return false;
+  const Status status = status_at(0);
+  return recorder_->finds_again(mix(mix(communicator_handle_, status.source()), status.tag()));
+}
+
+bool Call::end(int result) {
+  depth_ = std::min<size_t>(depth_, level_ + 1);  // A longjmp may have left calls inside this one.
+  stop_clock();
   ++site_->calls;
 
-  if (result == kSuccess && found_ && !integer_at(found_)) {
+  if (result == kSuccess && found_ && has_found_nothing()) {
     recorder_->add_poll(site_id_, start_ns_, end_ns_);
     return needs_event_ = false;
   }
   recorder_->end_polls();
   if (!communicator_handle_) {
     lock_tables();
-    communicator_ = freed_;
+    communicator_ = frees_collectively_ ? being_freed_ : nullptr;
     return result == kSuccess;
   }
 

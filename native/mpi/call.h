@@ -34,12 +34,21 @@ class Scratch {
 
 class Call {
  public:
-  Call(Binding binding, uint32_t function, const char* name, const void* return_address,
-       const void* frame);
+  // Whether this is how a Fortran binding passes on the call that is being recorded.
+  static bool is_from_binding(Binding binding, uint32_t function) {
+    if (awaited_from_binding_ != function) return false;
+    if (!binding.is_fortran) awaited_from_binding_ = 0;
+    return true;
+  }
+
+  // For an exception that passes a wrapper.
+  static void end_innermost();
+
+  // Functions are numbered from 1.
+  Call(Binding binding, uint32_t function, const char* name, const void* return_address);
   ~Call();
   Call(const Call&) = delete;
 
-  // False for a call that MPI makes on its own behalf, as a Fortran binding calls the C one.
   bool recorded() const { return recorder_; }
 
   // ---- Before
@@ -50,6 +59,7 @@ class Call {
   void names_tag(int tag) { tag_ = tag == library.any_tag ? kAny : tag; }
   // The call found nothing if it leaves a 0 here.
   void polls(Word found) { found_ = found; }
+  void probes(Word found) { found_ = found, is_probe_ = true; }
   // Copies the handles, since MPI overwrites those that complete.
   void takes(HandleKind kind, Word handles, int count);
   // Gives the statuses to pass on: our own if they are ignored, as they name a wildcard's source.
@@ -63,7 +73,6 @@ class Call {
   // ---- After
   const CommunicatorShape& shape() const { return communicator_->shape(); }
   void gives(Gives kind, Word handle) { gives_ = kind, given_ = handle; }
-  void keeps_alive(void* memory) { keep_alive_ = memory; }
 
   void initialised();
   void send(int destination, int tag, uint64_t bytes);
@@ -99,6 +108,20 @@ class Call {
   void created_by_members(Handle communicator);
 
  private:
+  struct Open {
+    Call* call;
+    SiteCell* site;
+  };
+  static constexpr size_t kDeepest = 16;
+
+  // The time of a callback's call is not also that of the call around it. False if too deep.
+  static bool interrupt_enclosing(Recorder& recorder);
+  static void resume_enclosing();
+  Communicator* find_being_freed() const;
+
+  void start_clock();
+  void stop_clock();
+  bool has_found_nothing();
   void lock_tables();
   void unlock_tables();
   void show_as_open();
@@ -116,7 +139,14 @@ class Call {
   Status status_at(int index) const;
   void emit(const Operation& operation, Stage stage);
 
+  // The recorded calls that this thread is in, from the outermost.
+  static inline MPIPROF_THREAD_LOCAL Open open_[kDeepest];
+  static inline MPIPROF_THREAD_LOCAL size_t depth_;
+  static inline MPIPROF_THREAD_LOCAL uint32_t awaited_from_binding_;
+
   const Binding binding_;
+  uint32_t level_ = 0;
+  uint32_t saved_from_binding_ = 0;
   Recorder* recorder_ = nullptr;
   SiteCell* site_ = nullptr;
   CellId site_id_ = 0;
@@ -130,9 +160,12 @@ class Call {
   int peer_ = kNone;
   int tag_ = kNone;
   bool receives_ = false;
+  bool is_probe_ = false;
   bool is_on_object_ = false;
   bool has_handed_over_ = false;
-  Communicator* freed_ = nullptr;
+  bool frees_collectively_ = false;
+  Handle freed_handle_ = 0;
+  Communicator* being_freed_ = nullptr;
   Word found_ = 0;
   Word statuses_ = 0;
 
@@ -144,10 +177,13 @@ class Call {
 
   Gives gives_ = Gives::kNothing;
   Word given_ = 0;
-  void* keep_alive_ = nullptr;
 
   Scratch<Handle> handle_room_;
   Scratch<Status> status_room_;
 };
+
+// Has the unwinder call mpiprof_on_unwind for the function in which it stands. 0x1b says that the
+// address is relative, in four bytes.
+#define MPIPROF_WATCH_FOR_EXCEPTIONS() asm volatile(".cfi_personality 0x1b, mpiprof_on_unwind")
 
 }  // namespace mpiprof::mpi

@@ -15,21 +15,16 @@ class Role:
     first: str = ""  # Runs even in a call that is not recorded.
     before: str = ""
     after: str = ""  # Runs when the call has succeeded, ahead of the row's record.
-    narrowed: str = ""  # Its value for the ordinary function, in a large-count call.
+    is_count: bool = False  # The function then has a large-count form.
     in_fortran: bool = True
     is_text: bool = False  # Fortran passes its length after all the other arguments.
 
 
 INTEGER = Role(value="integer(binding, $)")
-COUNT = Role(value="count_of(binding, $)", narrowed="narrow.count($)")
+COUNT = Role(value="count_of(binding, $)", is_count=True)
 DATATYPE = Role(value="Datatype{{binding, $}}")
 DATATYPES = Role(value="Datatypes{{binding, $}}")
-COUNTS = Role(value="Counts{{binding, $}}")
-ROOT_COUNTS = replace(COUNTS, narrowed="narrow.at_root($, comm, root)")
-SEND_COUNTS = replace(COUNTS, narrowed="narrow.unless_in_place($, comm, sendbuf)")
-RECEIVE_COUNTS = replace(COUNTS, narrowed="narrow.for_peers($, comm)")
-IN_COUNTS = replace(COUNTS, narrowed="narrow.for_sources($, comm)")
-OUT_COUNTS = replace(COUNTS, narrowed="narrow.for_destinations($, comm)")
+COUNTS = Role(value="Counts{{binding, $}}", is_count=True)
 
 ROLES = {
     "_": Role(),
@@ -44,17 +39,17 @@ ROLES = {
     "count": COUNT,
     "sendcount": COUNT,
     "recvcount": COUNT,
-    "root_counts": ROOT_COUNTS,
-    "root_displs": ROOT_COUNTS,
-    "sendcounts": SEND_COUNTS,
-    "senddispls": SEND_COUNTS,
-    "recvcounts": RECEIVE_COUNTS,
-    "recvdispls": RECEIVE_COUNTS,
-    "in_counts": IN_COUNTS,
-    "in_displs": IN_COUNTS,
-    "out_counts": OUT_COUNTS,
-    "out_displs": OUT_COUNTS,
-    "member_counts": replace(COUNTS, narrowed="narrow.for_members($, comm)"),
+    "root_counts": COUNTS,
+    "root_displs": COUNTS,
+    "sendcounts": COUNTS,
+    "senddispls": COUNTS,
+    "recvcounts": COUNTS,
+    "recvdispls": COUNTS,
+    "in_counts": COUNTS,
+    "in_displs": COUNTS,
+    "out_counts": COUNTS,
+    "out_displs": COUNTS,
+    "member_counts": COUNTS,
     "type": DATATYPE,
     "sendtype": DATATYPE,
     "recvtype": DATATYPE,
@@ -86,6 +81,7 @@ ROLES = {
     "status": Role(before="$ = call.statuses($, 1);"),
     "statuses": Role(before="$ = call.statuses($, integer(binding, request_count));"),
     "flag": Role(before="call.polls($);"),
+    "probe_flag": Role(before="call.probes($);"),
     "done_count": Role(value="integer_at($)", before="call.polls($);"),
     "index": Role(value="$"),
     "indices": Role(value="$"),
@@ -110,7 +106,7 @@ class Function:
 
     @property
     def has_large_count_form(self) -> bool:
-        return any(ROLES[parameter].narrowed for parameter in self.parameters)
+        return any(ROLES[parameter].is_count for parameter in self.parameters)
 
 
 def read_table(text: str) -> Iterator[Function]:
@@ -149,25 +145,23 @@ def named_roles(function: Function, *, fortran: bool) -> dict[str, Role]:
     }
 
 
-def recording(
-    function: Function, index: int, roles: dict[str, Role], forward: str, *more_after: str
-) -> list[str]:
+def statements(roles: dict[str, Role], phase: str) -> list[str]:
+    found = ((name, getattr(role, phase)) for name, role in roles.items())
+    return [code.replace("$", name) for name, code in found if code]
+
+
+def recording(function: Function, number: int, roles: dict[str, Role], forward: str) -> list[str]:
     """Give a wrapper's statements, for which `binding` and `caller` must be defined."""
-
-    def statements(phase: str) -> list[str]:
-        found = ((name, getattr(role, phase)) for name, role in roles.items())
-        return [code.replace("$", name) for name, code in found if code]
-
-    after = [*statements("after"), *more_after]
     return [
-        *statements("first"),
-        f'Call call(binding, {index}, "MPI_{function.name}", caller, __builtin_frame_address(0));',
+        *statements(roles, "first"),
+        f'Call call(binding, {number}, "MPI_{function.name}", caller);',
         f"if (!call.recorded()) return {forward};",
-        *statements("before"),
+        *statements(roles, "before"),
         "call.begin();",
+        "MPIPROF_WATCH_FOR_EXCEPTIONS();",
         f"const int result = {forward};",
         "if (call.end(result)) {",
-        *(f"  {code}" for code in after),
+        *(f"  {code}" for code in statements(roles, "after")),
         *(f"  {record_step(step, roles)}" for step in function.record),
         "}",
         "return result;",
@@ -180,66 +174,70 @@ def definition(head: str, parameters: Iterable[str], body: list[str]) -> str:
     return f"{head}({signature}) {{\n{lines}}}\n"
 
 
-def c_wrapper(function: Function, index: int, *, large: bool) -> str:
-    roles = named_roles(function, fortran=False)
-    symbol = f"MPI_{function.name}" + "_c" * large
-    forward = f"next({', '.join(roles)})"
-    body = [
-        f"constexpr Binding binding{{false, {int(large)}, false}};",
-        "const void* caller = __builtin_return_address(0);",
-        f'static Next next("{symbol}");',
-    ]
-    after = []
-    if large:
-        narrowed = (role.narrowed.replace("$", name) or name for name, role in roles.items())
-        forward = f"next.exists() ? {forward} : narrow.call(ordinary, {', '.join(narrowed)})"
-        outlives_call = "new_request" in roles or "new_persistent" in roles
-        body += [
-            f'static Next ordinary("MPI_{function.name}");',
-            f"Narrowing narrow({int(outlives_call)});",
-        ]
-        after.append("call.keeps_alive(narrow.memory());")
-    body += recording(function, index, roles, forward, *after)
-    return definition(
-        f"MPIPROF_EXPORT {function.attributes * (not large)}int {symbol}", roles, body
-    )
-
-
-def fortran_wrappers(function: Function, index: int) -> Iterator[str]:
-    """One body, and an entry for each name that a binding may give the function."""
-    roles = named_roles(function, fortran=True)
-    lengths = [f"{name}_length" for name, role in roles.items() if role.is_text]
-    parameters = [*roles, "ierror", *lengths]
-    shared = f"fortran_{function.name}"
-    body = ["int own_error = kSuccess;", "if (!ierror) ierror = Word(&own_error);"]
-    forward = f"(next({', '.join(parameters)}), integer_at(ierror))"
-    yield definition(
-        f"{function.attributes}__attribute__((noinline)) static int {shared}",
-        ["Binding binding", "Next& next", "const void* caller", *parameters],
-        body + recording(function, index, roles, forward),
-    )
-    endings = ["_", "_f08_", "_f08ts_"]
-    endings += ["_f08_large_", "_f08ts_large_"] * function.has_large_count_form
+def symbols_of(function: Function, *, fortran: bool) -> list[str]:
+    """Give each name that a library may have for the function."""
+    has_large = function.has_large_count_form
+    if not fortran:
+        return [f"MPI_{function.name}{ending}" for ending in ["", *["_c"] * has_large]]
+    endings = ["_", "_f08_", "_f08ts_", *["_f08_large_", "_f08ts_large_"] * has_large]
     endings += ["_cptr_"] * function.name.startswith("Win_allocate")
-    for ending in endings:
-        symbol = f"mpi_{function.name.lower()}{ending}"
-        binding = f"{{true, {int('large' in ending)}, {int('ts' in ending)}}}"
-        arguments = ", ".join([binding, "next", "__builtin_return_address(0)", *parameters])
-        entry = [f'static Next next("{symbol}");', f"return {shared}({arguments});"]
-        yield definition(f"MPIPROF_EXPORT int {symbol}", parameters, entry)
+    return [f"mpi_{function.name.lower()}{ending}" for ending in endings]
+
+
+def binding_of(symbol: str) -> str:
+    flags = (symbol.startswith("mpi_"), symbol.endswith(("_c", "_large_")), "_f08ts_" in symbol)
+    return "{" + ", ".join(str(int(flag)) for flag in flags) + "}"
+
+
+def wrappers(
+    function: Function, number: int, places: dict[str, int], *, fortran: bool
+) -> Iterator[str]:
+    """One body, and an entry for each of its symbols."""
+    roles = named_roles(function, fortran=fortran)
+    lengths = [f"{name}_length" for name, role in roles.items() if role.is_text]
+    parameters = [*roles, "ierror", *lengths] if fortran else [*roles]
+    forward = f"wrapper.call_real({', '.join(parameters)})"
+    # The compiler drops the other language's code.
+    start = ["Binding binding = wrapper.binding;", f"binding.is_fortran = {int(fortran)};"]
+    if fortran:
+        start += ["int own_error = kSuccess;", "if (!ierror) ierror = Word(&own_error);"]
+    result = f"({forward}, integer_at(ierror))" if fortran else forward
+    body = f"{'fortran' if fortran else 'c'}_{function.name}"
+    yield definition(
+        f"{function.attributes}__attribute__((noinline)) static int {body}",
+        [*parameters, "const Wrapper& wrapper", "const void* caller"],
+        start + recording(function, number, roles, result),
+    )
+    arguments = ", ".join([*parameters, "wrapper", "__builtin_return_address(0)"])
+    for symbol in symbols_of(function, fortran=fortran):
+        entry = [
+            f"const Wrapper& wrapper = wrappers[{places[symbol]}];",
+            f"if (Call::is_from_binding({binding_of(symbol)}, {number})) return {forward};",
+            f"return {body}({arguments});",
+        ]
+        yield definition(f"static int wrap_{symbol}", parameters, entry)
 
 
 def generate(table: str) -> str:
+    functions = list(read_table(table))
+    symbols = sorted(
+        symbol
+        for function in functions
+        for fortran in (False, True)
+        for symbol in symbols_of(function, fortran=fortran)
+    )
+    places = {symbol: place for place, symbol in enumerate(symbols)}
     parts = [
         "// Generated from functions.table by generate_wrappers.py.\n"
-        '#include "mpi/abort.h"\n#include "mpi/call.h"\n#include "mpi/narrowing.h"\n\n'
-        "using namespace mpiprof;\nusing namespace mpiprof::mpi;\n"
+        '#include "mpi/abort.h"\n#include "mpi/call.h"\n#include "mpi/interposing.h"\n\n'
+        "namespace mpiprof::mpi {\n"
     ]
-    for index, function in enumerate(read_table(table)):
-        parts.append(c_wrapper(function, index, large=False))
-        if function.has_large_count_form:
-            parts.append(c_wrapper(function, index, large=True))
-        parts += fortran_wrappers(function, index)
+    for number, function in enumerate(functions, start=1):
+        for fortran in (False, True):
+            parts += wrappers(function, number, places, fortran=fortran)
+    rows = (f'  {{"{name}", {binding_of(name)}, (void (*)())wrap_{name}}},\n' for name in symbols)
+    parts.append(f"Wrapper wrappers[] = {{\n{''.join(rows)}}};")
+    parts.append(f"const size_t kWrapperCount = {len(symbols)};\n\n}}\n")
     return "\n".join(parts)
 
 

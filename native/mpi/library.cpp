@@ -20,14 +20,14 @@ Mutex setting_up;
 
 // An MPICH built for the MPI-5 standard ABI has the same name and other constants.
 bool uses_standard_abi() {
-  static Next get_abi_version("PMPI_Abi_get_version");
+  static MpiFunction get_abi_version("PMPI_Abi_get_version");
   int major = -1, minor = -1;
   return get_abi_version.exists() && get_abi_version(&major, &minor) == kSuccess && major > 0;
 }
 
 const Abi* family_of(std::string_view version) {
   if (uses_standard_abi()) return &kStandard;
-  if (find_variable(kOpenMpi.comm_world.symbol)) return &kOpenMpi;
+  if (find_function(kOpenMpi.comm_world.symbol)) return &kOpenMpi;
   for (const char* name : {"MPICH", "MVAPICH", "Intel(R) MPI"}) {
     if (version.find(name) != version.npos) return &kMpich;
   }
@@ -47,7 +47,7 @@ Word value_of_variable(const char* name) {
 
 FortranSentinels find_fortran_sentinels() {
   // MPICH learns these on the first Fortran call, which may be the one that we are in.
-  if (void* set_up = find_next("mpirinitf_")) reinterpret_cast<void (*)()>(set_up)();
+  if (void* set_up = find_variable("mpirinitf_")) reinterpret_cast<void (*)()>(set_up)();
   const auto place_of = [](const char* name) { return Word(find_variable(name)); };
   return {
       {place_of("mpi_fortran_in_place_"), value_of_variable("MPIR_F_MPI_IN_PLACE"),
@@ -57,7 +57,7 @@ FortranSentinels find_fortran_sentinels() {
 }
 
 int topology_of(Handle communicator) {
-  static Next test("PMPI_Topo_test");
+  static MpiFunction test("PMPI_Topo_test");
   int topology = kUndefined;
   test(communicator, &topology);
   return topology;
@@ -69,7 +69,7 @@ MPIPROF_RARE detail::Recognition detail::recognise() {
   std::lock_guard lock(setting_up);
   if (recognition != Recognition::kNotTried) return recognition;
 
-  static Next get_version("PMPI_Get_library_version");
+  static MpiFunction get_version("PMPI_Get_library_version");
   static char version[kLongestVersion];
   int length = 0;
   if (get_version.exists()) get_version(version, &length);
@@ -81,7 +81,8 @@ MPIPROF_RARE detail::Recognition detail::recognise() {
       if (handle->symbol) handle->value = Handle(find_variable(handle->symbol));
     }
   }
-  if (Segment* segment = Segment::get()) {
+  Segment* segment = Segment::get();
+  if (segment && segment->process().mpi_state != MpiState::kUnreachable) {
     segment->process().mpi_library = segment->intern({version, std::strcspn(version, ",\n")});
     segment->process().mpi_state = abi ? MpiState::kRecording : MpiState::kUnrecognised;
   }
@@ -100,16 +101,17 @@ const FortranSentinels& fortran_sentinels() {
 
 Handle from_fortran(HandleKind kind, int handle) {
   if (library.handle_bytes == sizeof handle && kind != HandleKind::kFile) return uint32_t(handle);
-  static Next usual[] = {"PMPI_Comm_f2c", "PMPI_Type_f2c", "PMPI_Request_f2c", "PMPI_Message_f2c",
-                         "PMPI_Win_f2c",  "PMPI_File_f2c", "PMPI_Op_f2c"};
-  static Next standard[] = {"PMPI_Comm_fromint",    "PMPI_Type_fromint", "PMPI_Request_fromint",
-                            "PMPI_Message_fromint", "PMPI_Win_fromint",  "PMPI_File_fromint",
-                            "PMPI_Op_fromint"};
+  static MpiFunction usual[] = {"PMPI_Comm_f2c",    "PMPI_Type_f2c", "PMPI_Request_f2c",
+                                "PMPI_Message_f2c", "PMPI_Win_f2c",  "PMPI_File_f2c",
+                                "PMPI_Op_f2c"};
+  static MpiFunction standard[] = {
+      "PMPI_Comm_fromint", "PMPI_Type_fromint", "PMPI_Request_fromint", "PMPI_Message_fromint",
+      "PMPI_Win_fromint",  "PMPI_File_fromint", "PMPI_Op_fromint"};
   return (usual[int(kind)].exists() ? usual : standard)[int(kind)].convert(handle);
 }
 
 uint64_t type_bytes(Handle type) {
-  static Next type_size("PMPI_Type_size_x");
+  static MpiFunction type_size("PMPI_Type_size_x");
   int64_t bytes = 0;
   type_size(type, &bytes);
   return std::max<int64_t>(bytes, 0);
@@ -119,22 +121,22 @@ int Status::source() const { return status_field(*this, library.status_source_of
 int Status::tag() const { return status_field(*this, library.status_tag_offset); }
 
 uint64_t Status::bytes() const {
-  static Next get_elements("PMPI_Get_elements_x");
+  static MpiFunction get_elements("PMPI_Get_elements_x");
   int64_t bytes = 0;
   get_elements(raw, library.byte.value, &bytes);
   return std::max<int64_t>(bytes, 0);
 }
 
 bool Status::cancelled() const {
-  static Next test_cancelled("PMPI_Test_cancelled");
+  static MpiFunction test_cancelled("PMPI_Test_cancelled");
   int cancelled = 0;
   test_cancelled(raw, &cancelled);
   return cancelled;
 }
 
 CommunicatorShape shape_of(Handle communicator) {
-  static Next rank("PMPI_Comm_rank"), size("PMPI_Comm_size"), test_inter("PMPI_Comm_test_inter"),
-      remote_size("PMPI_Comm_remote_size");
+  static MpiFunction rank("PMPI_Comm_rank"), size("PMPI_Comm_size"),
+      test_inter("PMPI_Comm_test_inter"), remote_size("PMPI_Comm_remote_size");
   CommunicatorShape shape;
   int inter = 0;
   rank(communicator, &shape.place);
@@ -145,7 +147,7 @@ CommunicatorShape shape_of(Handle communicator) {
 }
 
 bool find_world_ranks(Handle communicator, bool remote, int count, int* world_ranks) {
-  static Next local_group("PMPI_Comm_group"), remote_group("PMPI_Comm_remote_group"),
+  static MpiFunction local_group("PMPI_Comm_group"), remote_group("PMPI_Comm_remote_group"),
       translate("PMPI_Group_translate_ranks"), free_group("PMPI_Group_free");
   auto* places = static_cast<int*>(std::malloc(count * sizeof(int)));
   if (!places) return false;
@@ -161,7 +163,7 @@ bool find_world_ranks(Handle communicator, bool remote, int count, int* world_ra
 }
 
 Degrees degrees_of(Handle communicator) {
-  static Next dimensions("PMPI_Cartdim_get"), in_graph("PMPI_Graph_neighbors_count"),
+  static MpiFunction dimensions("PMPI_Cartdim_get"), in_graph("PMPI_Graph_neighbors_count"),
       distributed("PMPI_Dist_graph_neighbors_count");
   const int topology = topology_of(communicator);
   int count = 0, destinations = 0, is_weighted;
@@ -174,7 +176,7 @@ Degrees degrees_of(Handle communicator) {
 }
 
 int* find_sources(Handle communicator, Degrees degrees) {
-  static Next shift("PMPI_Cart_shift"), in_graph("PMPI_Graph_neighbors"),
+  static MpiFunction shift("PMPI_Cart_shift"), in_graph("PMPI_Graph_neighbors"),
       distributed("PMPI_Dist_graph_neighbors");
   // With room for the weights and the destinations, which MPI insists on giving too.
   const int most = std::max({degrees.sources, degrees.destinations, 1});
@@ -194,14 +196,14 @@ int* find_sources(Handle communicator, Degrees degrees) {
 }
 
 bool was_spawned() {
-  static Next get_parent("PMPI_Comm_get_parent");
+  static MpiFunction get_parent("PMPI_Comm_get_parent");
   Handle parent = library.comm_null.value;
   get_parent(&parent);
   return parent != library.comm_null.value;
 }
 
 bool has_world() {
-  static Next initialized("PMPI_Initialized"), finalized("PMPI_Finalized");
+  static MpiFunction initialized("PMPI_Initialized"), finalized("PMPI_Finalized");
   int started = 0, ended = 0;
   initialized(&started);
   finalized(&ended);
@@ -209,7 +211,7 @@ bool has_world() {
 }
 
 bool threads_may_overlap() {
-  static Next query_thread("PMPI_Query_thread");
+  static MpiFunction query_thread("PMPI_Query_thread");
   int level = library.thread_multiple;
   query_thread(&level);
   return level == library.thread_multiple;

@@ -134,7 +134,6 @@ void Call::hand_over(const Operation& operation) {
   if (pending) {
     pending->persistent = gives_ == Gives::kPersistentRequest;
     pending->active = !pending->persistent;
-    pending->keep_alive = std::exchange(keep_alive_, nullptr);
     pending->has_partner = std::exchange(has_handed_over_, true);
   }
 }

@@ -29,7 +29,6 @@ void PendingTable::remove(Handle handle, Pending* pending) {
   *link = pending->older;
   if (!*newest) newest_.erase({handle});
   pending->operation.communicator->release();
-  std::free(pending->keep_alive);
   std::free(pending);
 }
 

@@ -24,8 +24,7 @@ struct Pending {
   bool persistent = false;
   bool active = false;
   bool cancel_requested = false;
-  bool has_partner = false;    // The next older one belongs to the same request.
-  void* keep_alive = nullptr;  // Memory that MPI may read until the operation completes.
+  bool has_partner = false;  // The next older one belongs to the same request.
   uint64_t age = 0;
   Pending* older = nullptr;
 };

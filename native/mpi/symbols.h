@@ -8,21 +8,17 @@
 
 namespace mpiprof::mpi {
 
-// The definition after ours, so that other preloaded tools still see the call.
-void* find_next(const char* name);
+// MPI's own definition, whatever else has that name.
+void* find_function(const char* name);
 
 // The live copy of a variable, which the executable may hold.
 void* find_variable(const char* name);
 
-// Gives an MPI error code. If no MPI is loaded at all, it says so on standard error.
-int report_missing(const char* name);
-
-// A function of the real MPI, looked up on first use.
-class Next {
+// A function that has no wrapper, looked up on first use.
+class MpiFunction {
  public:
-  constexpr Next(const char* name) : name_(name) {}
+  constexpr MpiFunction(const char* name) : name_(name) {}
 
-  // Looks only once, so ask it only when an MPI is loaded.
   bool exists() {
     if (!observe(missing_) && !address()) publish(missing_, true);
     return !observe(missing_);
@@ -32,8 +28,7 @@ class Next {
   int operator()(Arguments... arguments) {
     using Function = int (*)(std::conditional_t<true, Word, Arguments>...);
     void* function = address();
-    if (!function) return report_missing(name_);
-    return reinterpret_cast<Function>(function)(Word(arguments)...);
+    return function ? reinterpret_cast<Function>(function)(Word(arguments)...) : kUndefined;
   }
 
   // For the conversion functions, which return a handle and not an error code.
@@ -44,7 +39,7 @@ class Next {
  private:
   void* address() {
     void* address = observe(address_);
-    if (!address) publish(address_, address = find_next(name_));
+    if (!address) publish(address_, address = find_function(name_));
     return address;
   }
 

@@ -10,10 +10,11 @@ namespace {
 
 // Names such as "step 17" never repeat, and pushes that are never popped never end. Neither may
 // take the room that MPI and kernel totals need.
-constexpr size_t kMostStrings = 50'000;
-constexpr size_t kMostStringsWithOperations = 60'000;
+constexpr Segment::Budget kForNames{50'000, 3 << 20}, kForOperations{10'000, 512 << 10};
+constexpr Segment::Budget kForDomains{1000, 64 << 10};
+constexpr size_t kMostTotals = 100'000;
 constexpr size_t kMostOpenRanges = 50'000;
-constexpr std::string_view kOtherRanges = "(other ranges)";
+constexpr std::string_view kOtherRanges = "(other ranges)", kOtherDomains = "(other domains)";
 
 struct Range {
   OpenRangeCell* cell;
@@ -25,6 +26,8 @@ struct Shared {
   Range* unused = nullptr;
   size_t made = 0;
   FlatMap<Range*> started;
+  Segment::Budget names = kForNames, operations = kForOperations, domains = kForDomains;
+  size_t totals = 0;
 } shared;
 
 uint64_t last_id;  // Outlives a fork, so that the parent's ids mean nothing in the child.
@@ -53,16 +56,40 @@ int64_t mpi_ns_so_far(Recorder& recorder, const OpenRangeCell& range) {
   return range.thread == kNone ? Recorder::process_mpi_ns() : recorder.thread().mpi_ns;
 }
 
+StringId intern_domain(Segment& segment, std::string_view domain) {
+  const StringId id = segment.intern(domain, &shared.domains);
+  return id || domain.empty() ? id : segment.intern(kOtherDomains);
+}
+
+StringId intern_name(Segment& segment, std::string_view name) {
+  StringId id = segment.intern(name, &shared.names);
+  if (const std::string_view operation = id ? name : operation_of(name); operation != name)
+    id = segment.intern(operation, &shared.operations);
+  return id || name.empty() ? id : segment.intern(kOtherRanges);
+}
+
+// Each thread has a total for each name in each domain, so few names can still make many.
+RangeCell& total_for(Recorder& recorder, StringId name, StringId domain) {
+  if (!recorder.has_total<RangeCell>(name, domain) &&
+      __atomic_add_fetch(&shared.totals, 1, __ATOMIC_RELAXED) > kMostTotals) {
+    name = recorder.segment().intern(kOtherRanges);
+    domain = 0;
+  }
+  return recorder.total(name, domain, [&] {
+    RangeCell cell;
+    cell.name = name;
+    cell.domain = domain;
+    return cell;
+  });
+}
+
 Range* open(Recorder& recorder, std::string_view domain, std::string_view name, bool on_thread) {
   Segment& segment = recorder.segment();
   Range* range = take_unused(segment);
   if (!range) return nullptr;
   OpenRangeCell& cell = *range->cell;
-  cell.domain = segment.intern(domain);
-  cell.name = segment.intern(name, kMostStrings);
-  if (const std::string_view operation = cell.name ? name : operation_of(name); operation != name)
-    cell.name = segment.intern(operation, kMostStringsWithOperations);
-  if (!cell.name && !name.empty()) cell.name = segment.intern(kOtherRanges);
+  cell.domain = intern_domain(segment, domain);
+  cell.name = intern_name(segment, name);
   cell.thread = on_thread ? recorder.thread().thread : kNone;
   cell.thread_cell = on_thread ? segment.id_of(&recorder.thread()) : 0;
   cell.depth = 0;
@@ -75,12 +102,7 @@ void close(Recorder& recorder, Range* range) {
   const int64_t end_ns = recorder.now_ns();
   const OpenRangeCell open = *range->cell;
   range->cell->start_ns = 0;
-  RangeCell& total = recorder.total(open.name, open.domain, [&] {
-    RangeCell cell;
-    cell.name = open.name;
-    cell.domain = open.domain;
-    return cell;
-  });
+  RangeCell& total = total_for(recorder, open.name, open.domain);
   // The thread that started it has a clock of its own, which may be a little ahead.
   const RangeEvent event{open.start_ns,
                          std::max<int64_t>(end_ns - open.start_ns, 0),
@@ -125,7 +147,7 @@ int pop(std::string_view domain) {
   }
   Recorder* recorder = stack ? Recorder::get() : nullptr;
   if (!recorder) return -1;
-  Range** top = top_of(recorder->segment().intern(domain));
+  Range** top = top_of(intern_domain(recorder->segment(), domain));
   if (!*top) return -1;
   Range* range = std::exchange(*top, (*top)->next);
   const int depth = range->cell->depth;

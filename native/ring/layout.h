@@ -46,6 +46,19 @@ inline constexpr char kPrefixVariable[] = "MPIPROF_VARIABLE_PREFIX";
 inline constexpr char kMemoryMountVariable[] = "MPIPROF_MEMORY_MOUNT";
 inline constexpr char kKeysVariable[] = "OMPI_MPIPROF_KEYS";
 
+// For ranks that start with no keeper: see process/joining.h.
+inline constexpr char kLineKindVariable[] = "MPIPROF_LINE_KIND";
+inline constexpr char kKeeperLineVariable[] = "MPIPROF_KEEPER_LINE";
+inline constexpr char kKeepersRankVariable[] = "MPIPROF_KEEPERS_RANK";
+inline constexpr char kJoiningVariable[] = "MPIPROF_JOINING";  // The rank's executable.
+inline constexpr char kWordEnd = '\x1f';
+inline constexpr char kShield = '%';
+
+// What a keeper runs: a rank, a program that may turn out to launch ranks, or one that will.
+enum class LineKind { kRank, kMayLaunch, kLaunches };
+
+inline constexpr char kAgentOutputFile[] = "agent-output";
+inline constexpr char kAgentErrorFile[] = "agent-error";
 inline constexpr int kAgentAsksForEpilogue = 10;  // An exit status.
 
 enum class ReplayMode { kAuto, kSpread, kKernel };

@@ -7,6 +7,9 @@
 
 namespace mpiprof {
 
+// How many had been unloaded when the last one was loaded, perhaps at the address of such a one.
+inline uint64_t modules_unloaded;
+
 struct Module {
   char path[PATH_MAX];
   uintptr_t load_bias;

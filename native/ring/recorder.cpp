@@ -72,6 +72,25 @@ int64_t Recorder::process_mpi_ns() {
   return sum;
 }
 
+MPIPROF_RARE SiteCell& Recorder::add_site(Key place, const SiteCell& described) {
+  const uint64_t unloaded = observe(modules_unloaded);
+  if (std::exchange(sites_as_of_, unloaded) != unloaded) sites_.clear();
+  const uint64_t key =
+      mix(mix(mix(0, described.module), described.module_stamp), described.address);
+  SiteCell& cell = total(key, place.second, [&] { return described; });
+  SiteCell** remembered = segment_.id_of(&cell) ? sites_.find_or_add(place) : nullptr;
+  if (remembered) *remembered = &cell;
+  return cell;
+}
+
+bool Recorder::finds_again(uint64_t message) {
+  if (thread_.finished != finished_with_probe_) probed_count_ = 0;
+  if (std::count(probed_, probed_ + probed_count_, message)) return true;
+  if (probed_count_ < kMostProbedMessages) probed_[probed_count_++] = message;
+  finished_with_probe_ = thread_.finished + 1;
+  return false;
+}
+
 MPIPROF_RARE bool Recorder::borrow(Stream& stream, uint32_t kind) {
   stream.block = segment_.borrow_block(kind);
   if (stream.block) {

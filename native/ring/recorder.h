@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "ring/modules.h"
 #include "ring/segment.h"
 #include "ring/thread_clock.h"
 
@@ -30,6 +31,19 @@ class alignas(kCacheLinePairBytes) Recorder {
     const Key full_key{key, uint64_t{Cell{}.kind} << 32 | subkey};
     if (void** known = totals_.find(full_key)) return *static_cast<Cell*>(*known);
     return add_total(full_key, make());
+  }
+
+  template <typename Cell>
+  bool has_total(uint64_t key, uint32_t subkey) const {
+    return totals_.find({key, uint64_t{Cell{}.kind} << 32 | subkey});
+  }
+
+  // A call site's total. A library that is loaded later may have other sites at the same address.
+  template <typename Describe>
+  SiteCell& site(const void* address, uint32_t function, Describe describe) {
+    SiteCell** known = sites_.find({uintptr_t(address), function});
+    if (known && sites_as_of_ == observe(modules_unloaded)) return **known;
+    return add_site({uintptr_t(address), function}, describe());
   }
 
   // Emits an event that lies in the window. GPU work with no times can only be current.
@@ -71,8 +85,12 @@ class alignas(kCacheLinePairBytes) Recorder {
     if (polling_sites_) emit_polls();
   }
 
+  // Whether a probe has found that message before, with nothing else finished since.
+  bool finds_again(uint64_t message);
+
  private:
-  static constexpr size_t kMostPollingSites = 8;
+  static constexpr size_t kMostPollingSites = 32;
+  static constexpr size_t kMostProbedMessages = 8;
 
   struct Stream {
     BlockHeader* block = nullptr;
@@ -104,6 +122,7 @@ class alignas(kCacheLinePairBytes) Recorder {
     give_back(stream);
   }
 
+  SiteCell& add_site(Key place, const SiteCell& described);
   bool borrow(Stream& stream, uint32_t kind);
   static void give_back(Stream& stream);
   void emit_polls();
@@ -118,6 +137,11 @@ class alignas(kCacheLinePairBytes) Recorder {
   ThreadCell& thread_;
   ThreadClock clock_;
   FlatMap<void*> totals_;
+  FlatMap<SiteCell*> sites_;
+  uint64_t sites_as_of_ = 0;
+  uint64_t probed_[kMostProbedMessages] = {};
+  size_t probed_count_ = 0;
+  uint32_t finished_with_probe_ = 0;
   Stream streams_[kEventKinds];
   OpenPollsCell* polls_[kMostPollingSites] = {};
   size_t polling_sites_ = 0;

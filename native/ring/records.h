@@ -17,7 +17,7 @@ inline constexpr uint64_t kWorldId = 1;
 
 // ---- Cells: exact whatever happens to the ring. Each has a single writer.
 
-enum class MpiState : uint32_t { kUnused, kRecording, kUnrecognised };
+enum class MpiState : uint32_t { kUnused, kRecording, kUnrecognised, kUnreachable };
 
 struct ProcessCell {
   uint32_t kind = 1;

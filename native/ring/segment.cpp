@@ -182,7 +182,7 @@ bool Segment::allocate(Region& region, size_t bytes) {
   return bytes <= region.allocated;
 }
 
-MPIPROF_RARE StringId Segment::intern(std::string_view text, size_t limit) {
+MPIPROF_RARE StringId Segment::intern(std::string_view text, Budget* budget) {
   if (text.empty()) return 0;
   const Key key = fingerprint(text);
   std::lock_guard lock(mutex_);
@@ -191,9 +191,11 @@ MPIPROF_RARE StringId Segment::intern(std::string_view text, size_t limit) {
   const StringId id = header().strings_bytes;
   const uint32_t length = text.size();
   const size_t end = id + sizeof length + text.size();
-  if (string_ids_.size() >= limit || !allocate(strings_, end)) return 0;
+  if ((budget && (!budget->texts || budget->bytes < end - id)) || !allocate(strings_, end))
+    return 0;
   StringId* remembered = string_ids_.find_or_add(key);
   if (!remembered) return 0;
+  if (budget) *budget = {budget->texts - 1, budget->bytes - (end - id)};
   std::memcpy(base_ + kStringsOffset + id, &length, sizeof length);
   std::memcpy(base_ + kStringsOffset + id + sizeof length, text.data(), length);
   publish<uint32_t>(header().strings_bytes, end);

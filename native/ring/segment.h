@@ -21,8 +21,14 @@ class Segment {
   ProcessCell& process() { return *cell<ProcessCell>(0); }
   Window& window() { return window_; }
 
-  // Equal texts get one id. Gives 0 when there is no room, or the process holds `limit` texts.
-  StringId intern(std::string_view text, size_t limit = SIZE_MAX);
+  // What one source of names may add. It keeps the others' room free.
+  struct Budget {
+    size_t texts;
+    size_t bytes;
+  };
+
+  // Equal texts get one id. Gives 0 when there is no room, here or in the budget.
+  StringId intern(std::string_view text, Budget* budget = nullptr);
 
   std::string_view text(StringId id) const {
     uint32_t length;

@@ -1,9 +1,13 @@
 """What can be told about a program from the text inside its file."""
 
+import contextlib
 import mmap
+import sys
 from functools import cache
+from typing import Any
 
 _ELF = b"\x7fELF"
+_MOST_NAME_BYTES = 2 << 20  # What an MPI library exports comes that early in it.
 # Messages of MPICH and of Open MPI, which survive `strip`.
 _INSIDE_MPI = (b"Invalid MPI_Op", b"help-mpi-api.txt")
 
@@ -11,21 +15,36 @@ _INSIDE_MPI = (b"Invalid MPI_Op", b"help-mpi-api.txt")
 @cache
 def contains_mpi(path: str) -> bool:
     """Whether MPI is linked statically, where nothing can come between it and the program."""
-    return _mentions(path, _INSIDE_MPI)
+    return mentions(path, _INSIDE_MPI)
 
 
 def loads_cuda(path: str) -> bool:
     """nvcc links its runtime statically, and that opens the driver by name."""
-    return _mentions(path, (b"libcuda.so", b"libcudart.so"))
+    return mentions(path, (b"libcuda.so", b"libcudart.so"))
+
+
+def mpi_symbols_in(library: str, names: tuple[str, ...]) -> set[str]:
+    """Give those of the names that an MPI library exports. Others are not parsed, for speed."""
+    if not mentions(library, (b"PMPI_Init\0",), _MOST_NAME_BYTES):
+        return set()
+    from elftools.elf.elffile import ELFFile
+
+    with contextlib.suppress(Exception), open(library, "rb") as file:  # Of many kinds.
+        symbols: Any = ELFFile(file).get_section_by_name(".dynsym")
+        found = (symbol for name in names for symbol in symbols.get_symbol_by_name(name) or ())
+        return {symbol.name for symbol in found if symbol["st_shndx"] != "SHN_UNDEF"}
+    return set()
 
 
 def is_elf(path: str) -> bool:
-    return _mentions(path, (_ELF,))
+    return mentions(path, (_ELF,))
 
 
-def _mentions(path: str, signs: tuple[bytes, ...]) -> bool:
+def mentions(path: str, signs: tuple[bytes, ...], within: int = sys.maxsize) -> bool:
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return data[: len(_ELF)] == _ELF and any(data.find(sign) >= 0 for sign in signs)
+            return data[: len(_ELF)] == _ELF and any(
+                data.find(sign, 0, within) >= 0 for sign in signs
+            )
     except (OSError, ValueError):  # The second for an empty file.
         return False

@@ -97,6 +97,13 @@ extern "C" int step_on_the_doubles(const char* name, const char* value) {
   const long number = value ? std::atol(value) : 0;
   const std::map<std::string, std::function<void()>> steps = {
       {"named", [&] { launch_named(kLaunch, value, 0, 100); }},
+      {"long_names",
+       [&] {
+         for (long kernel = 0; kernel < number; ++kernel) {
+           const std::string text = std::string(120'000, 'k') + std::to_string(kernel);
+           launch_named(kLaunch, strdup(text.c_str()), 0, 100);
+         }
+       }},
       {"context", [&] { driver().context = number; }},
       {"sync_second", [] { synchronize_stream(stream_number(1)); }},
       {"hold_by_call", [&] { hold_stream(number, 1'500'000); }},

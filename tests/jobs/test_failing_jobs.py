@@ -16,7 +16,7 @@ from support.late_rank import (
     assert_rank_1_failed,
     wait_for_deadlock,
 )
-from support.machine import MPICH, MPIPROF, WORKLOADS, require_namespaces
+from support.machine import MPICH, MPIPROF, WORKLOADS
 from support.profiling import (
     Profile,
     child_with,
@@ -29,6 +29,7 @@ from support.profiling import (
     profile,
     run,
     started,
+    with_tmpfs,
     words_of,
 )
 
@@ -219,12 +220,6 @@ def test_a_file_size_limit_does_not_kill_the_application(build, tmp_path):
     assert [process["recorded"] for process in result.json["processes"]] == [False]
 
 
-def with_tmpfs(folder, size, *command, cwd):
-    private = require_namespaces()
-    mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
-    return run(*private, "sh", "-c", mount, folder, *command, cwd=cwd)
-
-
 @pytest.mark.parametrize(
     ("size", "problems"),
     [("512k", ["events_dropped"]), ("16k", [])],
@@ -253,3 +248,12 @@ def test_a_long_tmpdir_does_not_overflow_the_socket_path(tmp_path):
     long_folder.mkdir()
     result = profile("true", cwd=tmp_path, env={"TMPDIR": str(long_folder)})
     assert result.stderr.startswith("mpiprof: true (1 rank")
+
+
+def test_a_rank_that_exits_without_finalize_is_named(build, mpi, tmp_path):
+    line = ("run", "-o", "report", "-np", 2, build.mpi(mpi, "odd_calls.cpp"), "no_finalize")
+    done = run(MPIPROF, *line, cwd=tmp_path)
+    result = Profile(tmp_path / "report")
+    # The launcher may have ended one over the other's exit.
+    assert set(result.finding("finalize_not_called")["ranks"]) in ({0}, {1}, {0, 1})
+    assert "no rank was seen to fail" not in " ".join(done.stderr.split())

@@ -1,9 +1,13 @@
 """A job in which nothing finishes."""
 
+import os
+import signal
+import time
+
 import pytest
 from support.late_rank import DIAGNOSIS
 from support.machine import MPICH, MPIPROF, OPEN_MPI
-from support.profiling import Profile, eventually, profile, run, started
+from support.profiling import Profile, descendants, eventually, profile, run, started, words_of
 from support.scripts import run_script, write_script
 
 ABORT = ("--hang-timeout", 1, "--on-hang", "abort")
@@ -81,3 +85,43 @@ def test_being_killed_is_no_progress(build, tmp_path):
         (tmp_path / "go").touch()
         job.communicate()
     assert progress_while_stuck() == before
+
+
+@pytest.mark.parametrize(
+    ("mode", "words"),
+    [("spin_on_test", "cycle: rank 0 -> 1 -> 0"), ("spin_on_probe", "ranks 0-1 are in MPI_Iprobe")],
+)
+def test_a_deadlock_of_polls_is_found_and_does_not_swell_the_trace(
+    build, mpi, tmp_path, mode, words
+):
+    program = (build.mpi(mpi, "odd_calls.cpp"), mode)
+    result = profile("-np", 2, *ABORT, *program, cwd=tmp_path, status=124)
+    assert words in result.finding("hang")["message"]
+    assert result.json["run"]["events"] < 40
+
+
+def test_tests_of_a_null_request_are_one_run_of_polls(build, mpi, tmp_path):
+    result = profile("-np", 1, build.mpi(mpi, "odd_calls.cpp"), "null_tests", cwd=tmp_path)
+    assert result.sql("SELECT function, calls FROM stored.mpi_polls") == [("MPI_Test", 200_000)]
+
+
+@pytest.mark.parametrize("with_ours", [False, True], ids=["the ranks", "everything"])
+def test_a_suspended_job_is_no_hang_and_its_stop_is_no_wait(build, tmp_path, with_ours):
+    """Rank 1 is stopped inside a receive, which rank 0 holds up until that is over."""
+    program = build.scripted(OPEN_MPI)
+    script = write_script(tmp_path, "0 push; 0 sleep 100; 0 pop;" * 40 + "0 send 1; 1 recv 0")
+    env = build.environment_for("doubles")
+    with started("-np", 2, *ABORT, program, script, cwd=tmp_path, env=env) as job:
+        eventually((tmp_path / "report" / "manifest.json").exists)
+        eventually(lambda: Profile(tmp_path / "report").sql("FROM stored.nvtx_totals"))
+        ranks = [pid for pid in descendants(job.pid) if words_of(pid)[:1] == [str(program)]]
+        stopped = [job.pid, *descendants(job.pid)] if with_ours else ranks
+        for number, pause in ((signal.SIGSTOP, 5), (signal.SIGCONT, 0)):
+            for pid in stopped:
+                os.kill(pid, number)
+            time.sleep(pause)
+        assert job.wait() == 0
+    result = Profile(tmp_path / "report")
+    assert (result.finding("job_stopped")["ranks"], result.problems) == ([0, 1], [])
+    receive = result.by("mpi", "function", 1)["MPI_Recv"]
+    assert receive["total_ns"] - receive["wait_ns"] >= 5e9

@@ -9,11 +9,14 @@ import sys
 
 import pytest
 from support.building import linking
-from support.machine import MPICH, OPEN_MPI, PROJECT, TESTS, WORKLOADS, output_of
-from support.matching import assert_everything_matches, assert_totals_are_those_noted
+from support.machine import MPICH, OPEN_MPI, PROJECT, TESTS, WORKLOADS
+from support.matching import (
+    assert_everything_matches,
+    assert_totals_are_those_noted,
+    wrapped_c_functions,
+)
 from support.profiling import mpiprof, profile
 
-from mpiprof.launcher.installation import find_installation
 from mpiprof.launcher.program import find_program
 
 
@@ -40,8 +43,7 @@ def test_no_wrapper_goes_untried(build, flags, tmp_path):
         result = profile("-np", 4, build.mpi(MPICH, name, *flags), cwd=tmp_path)
         assert_totals_are_those_noted(result)
         tried |= {row["function"] for row in result.json["mpi"]}
-    exported = output_of("nm", "-D", "--defined-only", find_installation().library)
-    wrapped = set(re.findall(r" (MPI_\w+)(?<!_c)$", exported, re.MULTILINE))
+    wrapped = {name for name in wrapped_c_functions() if not name.endswith("_c")}
     elsewhere = ("Init", "Abort", "Session_init", "Comm_spawn")
     need_a_name_server = ("Comm_spawn_multiple", "Comm_accept", "Comm_connect")
     assert wrapped - tried == {f"MPI_{name}" for name in elsewhere + need_a_name_server}
@@ -230,22 +232,6 @@ def test_an_open_wait_names_the_message_that_it_waits_for(case):
     (call,) = result.json["ranks"][1]["open_calls"]
     assert (call["function"], call["peer"], call["tag"]) == ("MPI_Wait", 0, 42)
     assert call["communicator"] not in (None, 1)
-
-
-def test_an_unknown_mpi_is_passed_through_with_a_finding(build, tmp_path):
-    library = build.c(WORKLOADS / "serial_mpi.c", "-shared", "-fPIC", "-DLIBRARY")
-    result = profile(build.c(WORKLOADS / "serial_mpi.c", library), cwd=tmp_path)
-    assert result.stdout == "21\n"
-    assert result.problems == ["mpi_not_seen"]
-    assert result.json["mpi"] == []
-
-
-def test_another_preloaded_tool_still_sees_the_calls(build, mpi, tmp_path):
-    tool = build.mpi(mpi, "counting_tool.c", "-shared", "-fPIC")
-    program = build.mpi(mpi, "call_cost.c")
-    result = profile("-np", 1, program, 12, cwd=tmp_path, env={"LD_PRELOAD": str(tool)})
-    assert "the tool saw 12 calls" in result.stdout
-    assert result.calls("MPI_Allreduce") == [12]
 
 
 def test_another_mpis_launcher_is_a_finding(build, tmp_path):

@@ -1,8 +1,10 @@
 """NVTX ranges, which need neither CUDA nor MPI."""
 
 import pytest
-from support.machine import WORKLOADS
+from support.building import NVIDIA_HEADERS, linking
+from support.machine import MPICH, WORKLOADS
 from support.profiling import profile
+from support.scripts import run_steps
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +64,26 @@ def test_pytorchs_numbered_ranges_keep_their_operation_past_that_limit(build, tm
     program = (build.c(WORKLOADS / "nvtx_forms.c"), 60_000, "aten::add, seq = ")
     (row,) = profile(*program, cwd=tmp_path).json["nvtx"]
     assert (row["name"], row["count"]) == ("aten::add", 60_000)
+
+
+@pytest.mark.parametrize(
+    ("names", "length", "domains"),
+    [(20_000, 1000, 1), (40_000, 8, 14), (1, 8, 5000), (2, 9 << 20, 1)],
+)
+def test_no_names_take_the_room_of_kernels_and_mpi(build, tmp_path, names, length, domains):
+    flags = (*NVIDIA_HEADERS, *linking(build.device_work("doubles")), "-ldl")
+    program = (build.mpi(MPICH, "many_names.c", *flags), names, length, domains)
+    env = build.environment_for("doubles")
+    result = profile(*program, cwd=tmp_path, env=env)
+    kernel = result.by("kernels", "label")["axhelm_omp, line 614"]
+    assert (kernel["launches"], result.calls("MPI_Allreduce")) == (10, [10])
+    assert result.sql("SELECT sum(count) FROM stored.nvtx_totals") == [(names * domains,)]
+    assert set(result.problems) - {"events_dropped"} == {"names_folded"}
+    assert "NVTX ranges as (other " in result.finding("names_folded")["message"]
+
+
+def test_kernel_names_without_end_leave_room_for_the_rest(build, tmp_path):
+    result = run_steps(build, "doubles", tmp_path, "start long_names:150 sync push:a pop")
+    assert sum(row["launches"] for row in result.json["kernels"]) == 150
+    assert "as (other kernels)" in result.finding("names_folded")["message"]
+    assert list(result.by("nvtx", "name")) == ["a"]

@@ -39,7 +39,7 @@ int main() {
   CHECK(same(abi.comm_self, MPI_COMM_SELF));
   CHECK(same(abi.comm_null, MPI_COMM_NULL));
   CHECK(same(abi.byte, MPI_BYTE));
-  CHECK(kSuccess == MPI_SUCCESS && kErrorCount == MPI_ERR_COUNT);
+  CHECK(kSuccess == MPI_SUCCESS);
   CHECK(abi.any_tag == MPI_ANY_TAG);
   CHECK(kUndefined == MPI_UNDEFINED);
   CHECK(abi.thread_multiple == MPI_THREAD_MULTIPLE);

@@ -22,6 +22,7 @@ ENUMERATIONS = {
     "MpiState": {
         "kRecording": records.MPI_STATES.index("recorded"),
         "kUnrecognised": records.MPI_STATES.index("unrecognised"),
+        "kUnreachable": records.MPI_STATES.index("unreachable"),
     },
     "CudaState": {f"k{name.title()}": value for value, name in enumerate(records.CUDA_STATES)},
     "Action": {f"k{(name or 'none').title()}": value for value, name in enumerate(records.ACTIONS)},
@@ -36,6 +37,7 @@ ENUMERATIONS = {
             "Denial": records.DENIALS,
             "Obstacle": records.OBSTACLES,
             "RegionPurpose": records.REGION_PURPOSES,
+            "LineKind": layout.LINE_KINDS,
             "ReplayMode": layout.REPLAY_MODES,
         }.items()
     },

@@ -18,12 +18,13 @@ def test_it_needs_libc_alone(part):
     assert all(map(PARTS_OF_LIBC.fullmatch, needed))
 
 
-def test_it_exports_only_what_it_interposes_and_its_entry_points():
+def test_it_exports_no_name_of_mpis():
     listing = output_of(
         require("nm", "binutils"), "-D", "--defined-only", find_installation().library
     )
     exported = {line.split()[-1] for line in listing.splitlines()}
-    assert {name for name in exported if not name.lower().startswith("mpi_")} == {
+    assert exported == {
+        "__gmon_start__",
         "_exit",
         "_Exit",
         "acc_register_library",
@@ -31,8 +32,6 @@ def test_it_exports_only_what_it_interposes_and_its_entry_points():
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",
     }
-    # mpi4py looks this one up to learn whether an MPI is loaded.
-    assert "MPI_Get_version" not in exported
 
 
 def test_its_map_and_clock_agree_with_the_standard_ones(build):

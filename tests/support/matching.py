@@ -1,6 +1,10 @@
 """Checks on a profile of MPI: its totals, and that its events alone match across ranks."""
 
+import re
+import runpy
 from collections import Counter
+
+from support.machine import PROJECT
 
 _SENDS = """
 SELECT communicator, rank AS source, peer AS destination, tag, number, bytes FROM stored.mpi_events
@@ -20,6 +24,12 @@ _REQUESTS = """
 SELECT DISTINCT count(*) FILTER (stage = 'started'), count(*) FILTER (stage != 'started')
 FROM stored.mpi_events WHERE request IS NOT NULL GROUP BY rank, process, request
 """
+
+
+def wrapped_c_functions():
+    generate = runpy.run_path(PROJECT / "native" / "mpi" / "generate_wrappers.py")["generate"]
+    code = generate((PROJECT / "native" / "mpi" / "functions.table").read_text())
+    return set(re.findall(r"int wrap_(MPI_\w+)", code))
 
 
 def assert_everything_matches(profile):

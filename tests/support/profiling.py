@@ -10,7 +10,7 @@ import time
 from functools import cached_property
 from pathlib import Path
 
-from support.machine import MPIPROF
+from support.machine import MPIPROF, require_namespaces
 
 from mpiprof.aggregator.finishing import open_report
 from mpiprof.analysis.summary import analyse
@@ -48,6 +48,12 @@ def run(*command, cwd, env=None, input="", **options):
         check=False,
         **options,
     )
+
+
+def with_tmpfs(folder, size, *command, cwd):
+    private = require_namespaces()
+    mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
+    return run(*private, "sh", "-c", mount, folder, *command, cwd=cwd)
 
 
 def mpiprof(*arguments, **options):

@@ -1,5 +1,6 @@
 """Finding the program in a launch line, and choosing a launcher."""
 
+import dataclasses
 import re
 import shlex
 import subprocess
@@ -12,13 +13,25 @@ from mpiprof.errors import UsageError
 from mpiprof.launcher import launcher_options
 from mpiprof.launcher.installation import find_installation
 from mpiprof.launcher.plan import make_plan
+from mpiprof.launcher.program import find_program
 from mpiprof.rank_agent.identity import launch_name, local_rank, rank_and_size
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     """Holds programs, and files with the names of launchers that cannot be installed here."""
-    for name in ("a", "b", "sub/c", "bin/srun", "bin/flux", "bin/aprun", "pals/mpiexec"):
+    for name in (
+        "a",
+        "b",
+        "sub/c",
+        "bin/srun",
+        "bin/flux",
+        "bin/aprun",
+        "bin/uenv",
+        "bin/mpirun_rsh",
+        "bin/ibrun",
+        "pals/mpiexec",
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch(mode=0o755)
     monkeypatch.chdir(tmp_path)
@@ -54,6 +67,11 @@ def plan_of(line, ranks=None, launcher=None):
         ("pals/mpiexec -n 8 -ppn 4 -d 8 --cpu-bind depth --env A=1 ./a ./b", ["./a ./b"], 8),
         ("flux run -N2 -n8 -g1 -o ./b -x ./a : ./b", ["./a : ./b"], 8),
         ("aprun -n 4 -N 2 ./a", ["./a"], 4),
+        ("OMP_NUM_THREADS=4 srun -n 8 ./a", ["./a"], 8),
+        ("uenv run IMAGE -- srun -n4 inside.psmp", ["inside.psmp"], 4),
+        ("srun --uenv=IMAGE --view default inside.psmp ./a", ["inside.psmp ./a"], None),
+        ("mpirun_rsh -np 2 -hostfile ./b ./a", ["./a"], 2),
+        ("mpirun_rsh -ssh -np 2 n1 n2 MV2_USE_CUDA=1 ./a ./b", ["./a ./b"], 2),
     ],
 )
 def test_the_program_is_found(line, programs, ranks):
@@ -82,6 +100,7 @@ def test_the_program_is_found(line, programs, ranks):
             "srun -n4 --container-image nvcr.example#a:1 ./a",
             "`srun -n4 --container-image 'nvcr.example#a:1' mpiprof run -- ./a`",
         ),
+        ("srun --edf=site /opt/app", "`srun --edf=site mpiprof run -- /opt/app`"),
         ("srun --environment=site /opt/app", "`srun --environment=site mpiprof run -- /opt/app`"),
         (
             "srun -n4 shifter --image app:1 /opt/app x",
@@ -116,6 +135,50 @@ def test_a_container_flag_is_refused_in_launcher_too():
 )
 def test_tcp_is_used_only_where_the_job_may_leave_this_host(line, spans):
     assert plan_of(line).may_span_hosts is spans
+
+
+@pytest.mark.parametrize(
+    ("line", "script", "launches"),
+    [
+        ("ibrun ./a", "", True),
+        ("sh -c 'cd sub && srun -n 8 ./c'", "", True),
+        ("taskset 3 srun ./a", "", True),
+        ("./job ./a", 'exec /usr/bin/mpiexec.hydra "$@"', True),
+        ("sh job", "for n in 1 2; do srun ./a; done", True),
+        ("sh -c ./job", "srun ./a", True),
+        ("./job ./a", '# Use: srun job APP\necho "not under srun?" >&2; exec "$@"', False),
+        ("./job", '"""Run it with\nmpiexec -n 4."""\nimport torch', False),
+        ("./job", "from mpi4py import MPI\nlauncher = 'srun'", False),
+        ("A=1 ./a", "", False),
+        ("sh -c './a > out'", "", False),
+    ],
+)
+def test_in_an_allocation_what_launches_is_not_launched(
+    folder, monkeypatch, line, script, launches
+):
+    (folder / "job").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "job").chmod(0o755)
+    for name in ("SLURM_JOB_ID", "SLURM_JOB_NODELIST"):
+        monkeypatch.setenv(name, "7")
+    assert plan_of(line).launcher[:1] == ([] if launches else ["srun"])
+    assert plan_of(line, launcher="none").launcher == []
+
+
+@pytest.mark.parametrize(("line", "launcher"), [("ibrun ./a", None), ("./a", "none")])
+def test_a_count_for_what_launches_itself_is_refused(line, launcher):
+    with pytest.raises(UsageError, match="launches the job itself here: leave out -np"):
+        plan_of(line, 4, launcher)
+
+
+@pytest.mark.parametrize(
+    ("mpi", "name", "family"),
+    [(MPICH, "libmpi_gnu.so.12", "MPICH"), (OPEN_MPI, "libvendor_ib.so.3", "Open MPI")],
+)
+def test_an_mpi_is_known_by_what_it_exports(build, folder, mpi, name, family):
+    linked = find_program([str(build.mpi(mpi, "call_cost.c"))])
+    libraries = {"libc.so.6": linked.libraries["libc.so.6"], name: linked.mpi[1]}
+    found, path = dataclasses.replace(linked, libraries=libraries).mpi
+    assert (found.value, path) == (family, linked.mpi[1])
 
 
 def test_flux_and_pals_are_found(folder, monkeypatch):

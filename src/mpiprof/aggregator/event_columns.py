@@ -13,6 +13,7 @@ from mpiprof.aggregator.rank_state import Cell
 from mpiprof.aggregator.total_rows import PlacedProcess
 from mpiprof.protocol import records
 from mpiprof.protocol.chunks import MOST_CHUNK_BYTES, EventBatch, ProtocolError
+from mpiprof.protocol.limits import limits_of
 from mpiprof.store.writer import Column, Labels, Nullable
 
 Columns = dict[str, Column]
@@ -45,6 +46,14 @@ def fields_in(batch: EventBatch, layout: type[ctypes.Structure]) -> dict[str, ND
             for at in range(kind.itemsize):
                 if offset + at in plane_at:
                     fields[name].view(np.uint8)[at :: kind.itemsize] = plane_at[offset + at]
+    for name, sound in limits_of(layout).items():
+        values = fields.get(name)
+        # Only its highest byte can take a field out of its range, and that seldom varies.
+        if values is not None:
+            highest = getattr(layout, name).offset + values.itemsize - 1
+            some = values if highest in plane_at else values[:1]
+            if int(some.min()) not in sound or int(some.max()) not in sound:
+                raise ProtocolError(f"one of its events has an impossible {name}")
     return fields
 
 

@@ -13,7 +13,7 @@ from mpiprof.progress import Progress, unwatched
 from mpiprof.protocol import run_lock
 from mpiprof.protocol.hang_watch import must_abort
 from mpiprof.store.directory import ReportDirectory
-from mpiprof.store.manifest import Manifest, UnreadableManifestError
+from mpiprof.store.manifest import FORMAT_VERSION, Manifest, UnreadableManifestError
 from mpiprof.store.report import Report, checksums_of, open_tables
 
 
@@ -29,6 +29,7 @@ def finish(
     *,
     so_far: bool = False,
     progress: Progress = unwatched,
+    is_trusted: bool = True,
 ) -> Manifest:
     """Write the tables, and delete what they were made from if they lack nothing."""
 
@@ -39,7 +40,9 @@ def finish(
     def seal() -> Manifest:
         sealed = dataclasses.replace(
             manifest,
+            format_version=FORMAT_VERSION,
             merged=True,
+            lacks_names=merged.lacks_names,
             hang_aborted=manifest.hang_aborted or must_abort(directory.incoming),
             merged_bytes=chunk_bytes,
             # The end of a growing file is not damage.
@@ -47,12 +50,13 @@ def finish(
             checksums=checksums_of(directory.tables),
         )
         sealed.write(directory.manifest)
-        if merged.is_whole and not merged.damage and not so_far:
+        if merged.is_whole and not (merged.damage or merged.lacks_names or so_far):
+            directory.sync_tables()
             directory.remove_incoming()
         return sealed
 
     chunk_bytes = on_first(team, prepare)
-    merged = merge(directory, manifest, directory.tables, team, progress)
+    merged = merge(directory, manifest, directory.tables, team, progress, reads_binaries=is_trusted)
     return on_first(team, seal)
 
 
@@ -63,13 +67,15 @@ def open_report(path: Path, manifest: Manifest | None = None) -> Iterator[Report
     Only the run itself gives `manifest`, where it could not write that.
     """
     directory = ReportDirectory(path)
+    directory.refuse_links()
     running = manifest is None and run_lock.is_held(directory.incoming)
     manifest, notes = (manifest, []) if manifest else _manifest_or_stand_in(directory)
     running &= manifest.launcher_status is None
     with tempfile.TemporaryDirectory(prefix="mpiprof-") as scratch:
         if running or needs_merge(directory, manifest):
             try:
-                damage = merge(directory, manifest, Path(scratch)).damage
+                is_own = directory.was_made_here(manifest.origin)
+                damage = merge(directory, manifest, Path(scratch), reads_binaries=is_own).damage
                 is_overtaken = _was_sealed_since(directory, manifest)
             except FileNotFoundError:
                 if not (is_overtaken := _was_sealed_since(directory, manifest)):

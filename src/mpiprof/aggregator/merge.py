@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from mpiprof.aggregator.call_sites import Site, resolve
+from mpiprof.aggregator.call_sites import Site, has_binary_at_hand, resolve
 from mpiprof.aggregator.chunk_index import ChunkIndex
 from mpiprof.aggregator.clocks import Clock
 from mpiprof.aggregator.counter_rows import counter_rows
@@ -18,7 +18,7 @@ from mpiprof.aggregator.event_columns import EventDecoder
 from mpiprof.aggregator.kernel_names import KernelName, name_kernel
 from mpiprof.aggregator.meetings import Meetings, meetings_in, readings_from
 from mpiprof.aggregator.placing import Claim, Placing, place
-from mpiprof.aggregator.rank_rows import missed_process_rows, rank_row
+from mpiprof.aggregator.rank_rows import missed_process_rows, rank_row, stop_rows
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.aggregator.team import ALONE, Team, on_each, on_first
 from mpiprof.aggregator.total_rows import PlacedProcess, process_row, total_rows
@@ -34,6 +34,7 @@ from mpiprof.store.writer import TableWriter
 class Merged(NamedTuple):
     damage: list[str]  # A note on each damaged input.
     is_whole: bool  # Every rank is there to its end, so no later piece could add to it.
+    lacks_names: bool  # Binaries that would name its call sites were left unread.
 
 
 def merge(
@@ -42,11 +43,13 @@ def merge(
     tables: Path,
     team: Team = ALONE,
     progress: Progress = unwatched,
+    *,
+    reads_binaries: bool = True,
 ) -> Merged:
     """Write the tables into the folder `tables`. Every member of the team must call this."""
     _keep_freed_memory()
     index = ChunkIndex(directory, on_first(team, directory.chunk_files), manifest.run, team)
-    share = _Share(index, manifest)
+    share = _Share(index, manifest, reads_binaries)
     surveys = on_each(team, share.survey)
     placing = place(chain.from_iterable(claims for claims, _, _ in surveys), manifest)
     _align_by_collectives(placing, share, team)
@@ -61,7 +64,7 @@ def merge(
                     writer.add_row("ranks", {"rank": rank, "end": "lost", "data": "missing"})
                 for kernel in kernels:
                     writer.add_row("kernel_names", kernel._asdict())
-                for row in resolve(sites):
+                for row in resolve(sites if reads_binaries else ()):
                     writer.add_row("call_sites", row)
             return share.write(placing, writer, progress)
 
@@ -77,7 +80,8 @@ def merge(
     finally:
         shutil.rmtree(folders[team.rank], ignore_errors=True)
     damage = sorted(set().union(*team.allgather(index.damage)))
-    return Merged(damage, all_final and bool(placing.size) and not placing.missing_ranks)
+    is_whole = all_final and bool(placing.size) and not placing.missing_ranks
+    return Merged(damage, is_whole, not reads_binaries and has_binary_at_hand(sites))
 
 
 def _keep_freed_memory() -> None:
@@ -115,7 +119,8 @@ def _align_by_collectives(placing: Placing, share: "_Share", team: Team) -> None
 class _Share:
     """The ranks that one member merges. Each is read twice, so that only one is in memory."""
 
-    def __init__(self, index: ChunkIndex, manifest: Manifest) -> None:
+    def __init__(self, index: ChunkIndex, manifest: Manifest, reads_binaries: bool) -> None:
+        self._program = manifest.program if reads_binaries else None
         self._index = index
         self._manifest = manifest
 
@@ -140,7 +145,8 @@ class _Share:
     def write(self, placing: Placing, writer: TableWriter, progress: Progress) -> bool:
         """Give whether the totals of all these ranks are final."""
         all_final = True
-        sources = sorted(self._index.sources, key=placing.rank_of.__getitem__)
+        own = placing.rank_of.keys() & self._index.sources
+        sources = sorted(own, key=placing.rank_of.__getitem__)
         for done, source in enumerate(sources):
             progress(done, len(sources))
             state = self._replay(source)
@@ -177,10 +183,13 @@ class _Share:
             "traced": traced,
             "spooled": self._index.was_spooled(source),
             "clock": host.number,
+            "claimed_rank": placing.claimed.get(source),
         }
-        writer.add_row(
-            "ranks", rank_row(rank, state, host.clock, self._manifest.program) | placed_row
-        )
+        writer.add_row("ranks", rank_row(rank, state, host.clock, self._program) | placed_row)
+        for row in stop_rows(rank, state, host.clock):
+            writer.add_row("stops", row)
+        if damaged := sum(process.damaged_cells for process in state.processes.values()):
+            self._index.damage.add(f"{damaged:,} of the totals from {source} are damaged")
         by_pid = sorted(state.processes.items(), key=lambda entry: entry[1].pid)
         processes = {
             segment: PlacedProcess(

@@ -23,6 +23,9 @@ class Claim(NamedTuple):
     start_ns: int
     end_ns: int
     readings: list[ClockReading]
+    is_outer: bool
+    has_processes: bool
+    has_mpi: bool
 
     @classmethod
     def of(cls, source: str, state: RankState) -> "Claim":
@@ -31,7 +34,12 @@ class Claim(NamedTuple):
             (identity.clock, identity.wall_clock_offset_ns) if identity else (source, None)
         )
         rank, size = state.rank_and_size
-        return cls(source, rank, size, clock, wall, state.start_ns, state.end_ns, state.readings)
+        return cls(
+            *(source, rank, size, clock, wall, state.start_ns, state.end_ns, state.readings),
+            is_outer=bool(identity and identity.is_outer),
+            has_processes=bool(state.processes or state.missed),
+            has_mpi=any(cell.world_size for cell in state.process_cells),
+        )
 
 
 @dataclass
@@ -50,7 +58,8 @@ class Host:
 
 @dataclass(frozen=True)
 class Placing:
-    rank_of: dict[str, int]
+    rank_of: dict[str, int]  # Without the sources that only launched others.
+    claimed: dict[str, int]  # The ranks of those that another source had claimed first.
     hosts: list[Host]
     host_of: dict[str, Host]
     size: int | None  # None if nothing tells how many ranks there should be.
@@ -62,24 +71,56 @@ class Placing:
 
 
 def place(claims: Iterable[Claim], manifest: Manifest) -> Placing:
-    claims = sorted(claims, key=lambda claim: claim.source)
+    # Of two jobs, the one with MPI keeps its numbers; then the larger, and then the earlier.
+    claims = sorted(
+        _without_launchers(list(claims), manifest),
+        key=lambda claim: (
+            *(not claim.has_mpi, -(claim.size or 0)),
+            *(claim.start_ns + (claim.wall_clock_offset_ns or 0), claim.source),
+        ),
+    )
+    size = max([manifest.ranks_requested or 0, *(claim.size or 0 for claim in claims)])
     source_of: dict[int, str] = {}
-    unnumbered = []
-    for claim in claims:
-        if claim.rank is None or source_of.setdefault(claim.rank, claim.source) != claim.source:
-            unnumbered.append(claim.source)
+    claimed = {
+        claim.source: claim.rank
+        for claim in claims
+        if claim.rank is not None and source_of.setdefault(claim.rank, claim.source) != claim.source
+    }
     # Only with a launcher that we do not know, and a program that did not start one MPI job.
+    unnumbered = sorted(claim.source for claim in claims if claim.rank is None)
     free = (rank for rank in count() if rank not in source_of)
-    rank_of = dict(zip(unnumbered, free, strict=False))
-    rank_of |= {source: rank for rank, source in source_of.items()}
+    source_of |= dict(zip(free, unnumbered, strict=False))
+    first_free = max(size, max(source_of, default=-1) + 1)
+    source_of |= enumerate(sorted(claimed, key=claimed.__getitem__), start=first_free)
+    rank_of = {source: rank for rank, source in source_of.items()}
 
     hosts = _hosts(sorted(claims, key=lambda claim: rank_of[claim.source]), manifest)
     return Placing(
         rank_of=rank_of,
+        claimed=claimed,
         hosts=hosts,
         host_of={claim.source: host for host in hosts for claim in host.claims},
-        size=max([manifest.ranks_requested or 0, *(claim.size or 0 for claim in claims)]) or None,
+        size=size or None,
     )
+
+
+def _without_launchers(claims: list[Claim], manifest: Manifest) -> list[Claim]:
+    """A command that launches the job itself is no rank, nor are the helper steps that it runs."""
+    if manifest.launcher or manifest.per_rank or all(claim.is_outer for claim in claims):
+        return claims
+    working = [claim for claim in claims if claim.has_processes]
+    if not working:
+        return [claim for claim in claims if not claim.is_outer]
+    taken = {claim.rank for claim in working}
+    sizes = {claim.size for claim in working if not claim.is_outer}
+    # A rank may also have failed before it recorded anything.
+    idle = {
+        claim.rank: claim
+        for claim in sorted(claims, key=lambda claim: claim.start_ns)
+        if not claim.has_processes and claim.size in sizes and claim.rank not in taken
+        if not claim.is_outer
+    }
+    return [*working, *idle.values()]
 
 
 def _hosts(claims: list[Claim], manifest: Manifest) -> list[Host]:

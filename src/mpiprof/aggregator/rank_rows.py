@@ -9,7 +9,8 @@ from mpiprof.executables import contains_mpi
 from mpiprof.store.writer import Row
 
 
-def rank_row(rank: int, state: RankState, clock: Clock, program: str) -> Row:
+def rank_row(rank: int, state: RankState, clock: Clock, program: str | None) -> Row:
+    """With no `program`, no file is read."""
     keeper, identity, processes = state.keeper, state.identity, state.process_cells
     row: Row = {
         "rank": rank,
@@ -24,6 +25,7 @@ def rank_row(rank: int, state: RankState, clock: Clock, program: str) -> Row:
         "end_ns": clock(state.end_ns),
         "progress_ns": clock(state.progress_ns) if state.progress_ns else None,
         "clock_error_ns": clock.error_ns,
+        "agent_error": state.agent_error,
         "end": "lost",
     }
     if binding := state.binding:
@@ -32,7 +34,7 @@ def rank_row(rank: int, state: RankState, clock: Clock, program: str) -> Row:
             "offered_gpus": binding.offered,
             "bind_error": binding.error,
         }
-    if not any(process.mpi_state for process in processes):
+    if program is not None and not any(process.mpi_state for process in processes):
         programs = [program, *(path.decode(errors="replace") for path in sorted(state.programs))]
         row["static_mpi"] = next(filter(contains_mpi, programs), None)
     if keeper and keeper.outside_signal:
@@ -49,6 +51,11 @@ def rank_row(rank: int, state: RankState, clock: Clock, program: str) -> Row:
         row |= {"end": "exited", "exit_code": aborted.abort_code, "signal": None}
         row["abort_ns"] = clock(aborted.abort_ns)
     return row
+
+
+def stop_rows(rank: int, state: RankState, clock: Clock) -> Iterator[Row]:
+    for start_ns, end_ns in sorted(state.stops.items()):
+        yield {"rank": rank, "start_ns": clock(start_ns), "duration_ns": end_ns - start_ns}
 
 
 def missed_process_rows(rank: int, state: RankState) -> Iterator[Row]:

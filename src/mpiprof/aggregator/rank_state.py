@@ -9,6 +9,7 @@ from typing import TypeVar
 from mpiprof.protocol import layout, records
 from mpiprof.protocol.chunks import ProcessUpdate, ProtocolError, State
 from mpiprof.protocol.layout import KeeperStatus
+from mpiprof.protocol.limits import is_sound
 from mpiprof.protocol.notes import Binding, ClockReading, Identity, MissedProcess
 
 Cell = TypeVar("Cell", bound=ctypes.Structure)
@@ -66,10 +67,19 @@ class ProcessState:
 
     @cached_property
     def _ids_by_kind(self) -> dict[type[ctypes.Structure] | None, list[int]]:
-        ids = defaultdict(list)
+        ids: dict[type[ctypes.Structure] | None, list[int]] = defaultdict(list)
         for cell in range(len(self._cells) // layout.CELL_BYTES):
-            ids[records.CELLS.get(self._cells[cell * layout.CELL_BYTES])].append(cell)
+            at = cell * layout.CELL_BYTES
+            kind = records.CELLS.get(self._cells[at])
+            if kind and is_sound(kind.from_buffer_copy(self._cells, at)):
+                ids[kind].append(cell)
+            elif self._cells[at]:  # Else it was in a chunk that is lost.
+                ids[None].append(cell)
         return ids
+
+    @property
+    def damaged_cells(self) -> int:
+        return len(self._ids_by_kind[None])
 
 
 @dataclass
@@ -84,6 +94,8 @@ class RankState:
     programs: set[bytes] = field(default_factory=set)
     binding: Binding | None = None
     truncated_ns: int | None = None
+    stops: dict[int, int] = field(default_factory=dict)  # The end of each, by its start.
+    agent_error: str | None = None
     progress_ns: int = 0
     readings: list[ClockReading] = field(default_factory=list)
 
@@ -95,12 +107,17 @@ class RankState:
         self.processes_ended = max(self.processes_ended, state.processes_ended)
         self.identity = state.identity or self.identity
         if len(state.keeper) == ctypes.sizeof(KeeperStatus):
-            self.keeper = KeeperStatus.from_buffer_copy(state.keeper)
+            keeper = KeeperStatus.from_buffer_copy(state.keeper)
+            if not is_sound(keeper):
+                raise ProtocolError("its keeper has a time that no clock gives")
+            self.keeper = keeper
         if notes := state.notes:  # They add up: one who salvages lacks the agent's.
             self.missed |= {process.pid: process for process in notes.missed}
             self.programs.update(notes.programs)
             self.binding = notes.binding
             self.truncated_ns = self.truncated_ns or notes.truncated_ns
+            self.stops |= dict(notes.stops)
+            self.agent_error = notes.agent_error or self.agent_error
         for update in state.processes:
             process = self.processes.setdefault(update.segment, ProcessState(update.pid))
             process.apply(update, state.taken_ns)

@@ -10,6 +10,7 @@ from mpiprof.protocol.chunks import Chunk, ProtocolError, State
 from mpiprof.protocol.decoding import state_in
 from mpiprof.protocol.hang_watch import HangWatch, must_abort
 from mpiprof.protocol.layout import KeeperStatus
+from mpiprof.saying import say
 
 
 class RollCall:
@@ -34,7 +35,7 @@ class RollCall:
             return
         with contextlib.suppress(OSError):
             if diagnosis := self.hang_watch.poll(is_quiet=not self._at_work):
-                os.write(2, f"mpiprof: {diagnosis}\n".encode())
+                say(diagnosis)
                 if must_abort(self._incoming):
                     os.kill(os.getppid(), signal.SIGTERM)
 
@@ -48,11 +49,14 @@ class RollCall:
         with contextlib.suppress(ProtocolError, OSError):
             state = state_in(chunk)
             self._finished.add(chunk.source)
-            if state.identity and len(self._finished) == state.identity.size:
+            if state.identity and state.identity.is_outer:
+                if not self._at_work and len(self._finished) == 1:
+                    self._on_complete()
+            elif state.identity and len(self._finished) == state.identity.size:
                 self._on_complete()
             elif self._announces and (failure := _failure_in(state)):
                 self._announces = False  # The others most often fail because of it.
-                os.write(2, f"mpiprof: {failure}; the job is left to its launcher.\n".encode())
+                say(f"{failure}; the job is left to its launcher.")
 
 
 def _failure_in(state: State) -> str | None:

@@ -59,7 +59,9 @@ def find_outcome(report: Report) -> Outcome:
 
     failure = next((Failure(**row) for row in report.rows(_FIRST_FAILURE)), None)
     if failure and (manifest.interrupt_ns is None or failure.at_ns < manifest.interrupt_ns):
-        return Outcome("failed", failure.exit_status, failure)
+        # A shell line may well go on after a step that failed.
+        is_forgiven = status == 0 and not manifest.launcher
+        return Outcome("failed", 0 if is_forgiven else failure.exit_status, failure)
     if signal:
         return Outcome("interrupted", 128 + signal, interrupt_signal=signal)
     if report.running:

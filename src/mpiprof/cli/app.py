@@ -17,8 +17,9 @@ from mpiprof.cli.rank import rank
 from mpiprof.cli.report import report
 from mpiprof.cli.run import run
 from mpiprof.cli.slurm import slurm
+from mpiprof.cli.standard_streams import guard_standard_streams
 from mpiprof.errors import UsageError
-from mpiprof.views.units import printable
+from mpiprof.saying import say
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 # mpiprof's options end at the first word that is not one.
@@ -61,12 +62,15 @@ def mpiprof(
 
 
 def main() -> None:
+    guard_standard_streams()
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="mpiprof", standalone_mode=False))
+        status = app(sys.argv[1:] or ["--help"], prog_name="mpiprof", standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(status)
     except UsageError as error:
         sentence = str(error)
     except typer.TyperException as error:
         advice = advice_for(sys.argv[1:], getattr(error, "option_name", None))
         sentence = advice or f"{error.format_message().rstrip('.')}: see --help."
-    print(f"mpiprof: {printable(sentence)}", file=sys.stderr)
+    say(sentence)
     sys.exit(2)

@@ -1,18 +1,17 @@
 """What `run` and `merge` print once the data is in."""
 
-import contextlib
 import sys
 from pathlib import Path
 
 from mpiprof.aggregator.finishing import finish, open_report
 from mpiprof.analysis.page import page_data
 from mpiprof.analysis.summary import Analysis, analyse
-from mpiprof.store.directory import ReportDirectory
+from mpiprof.saying import say
+from mpiprof.store.directory import ReportDirectory, replace_text
 from mpiprof.store.manifest import Manifest
 from mpiprof.views.page import render_page
 from mpiprof.views.progress_bar import progress_bar
 from mpiprof.views.terminal import print_summary
-from mpiprof.views.units import printable
 
 STRICT_STATUS = 3
 
@@ -37,32 +36,22 @@ def show_summary(path: Path, manifest: Manifest | None = None) -> tuple[int, boo
     with open_report(path, manifest) as report:
         analysis = analyse(report)
         save_page(analysis, path)
-        with contextlib.suppress(OSError):
-            print_summary(analysis.summary, str(path), sys.stderr)
+        print_summary(analysis.summary, str(path), sys.stderr)
     healthy = all(finding.severity == "info" for finding in analysis.findings)
     return analysis.run.exit_code or 0, healthy
 
 
 def save_page(analysis: Analysis, path: Path) -> None:
     page = ReportDirectory(path).page
-    draft = page.with_name(f".{page.name}.new")
     try:
-        draft.write_text(render_page(page_data(analysis)), encoding="utf-8")
-        draft.replace(page)
+        replace_text(page, render_page(page_data(analysis)))
     except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
         say(f"{page} could not be written ({error.strerror}): `report --format html` makes it.")
 
 
 def renew_page(path: Path) -> None:
     with open_report(path) as report:
         save_page(analyse(report), path)
-
-
-def say(sentence: str) -> None:
-    with contextlib.suppress(OSError):
-        print(f"mpiprof: {printable(sentence)}", file=sys.stderr)
 
 
 def _say_unfinished(directory: ReportDirectory, cause: object) -> None:

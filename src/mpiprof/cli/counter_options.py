@@ -3,12 +3,12 @@
 import difflib
 import json
 import subprocess
-import sys
 
 from mpiprof.analysis.selection.names import NameTest
 from mpiprof.cli import values
 from mpiprof.counters.sets import SETS
 from mpiprof.errors import UsageError
+from mpiprof.own_python import module_command
 from mpiprof.protocol.layout import REPLAY_MODES
 from mpiprof.store.manifest import Counters, HotKernel
 
@@ -58,7 +58,7 @@ def parse_counters(
 
 def _hot_kernels(report: str) -> list[HotKernel]:
     done = subprocess.run(
-        [sys.executable, "-P", "-m", "mpiprof.cli.hot_kernels", report],
+        [*module_command("mpiprof.cli.hot_kernels"), report],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,

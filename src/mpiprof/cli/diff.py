@@ -34,12 +34,18 @@ def diff(
     from mpiprof.analysis.comparison import compare
     from mpiprof.analysis.part import Part
     from mpiprof.api import Profile
-    from mpiprof.cli.conclusion import say
+    from mpiprof.saying import say
     from mpiprof.views.comparison import print_comparison
     from mpiprof.views.json_report import write_document
 
     limit = math.inf if fail_above is None else values.parse_percent(fail_above, "--fail-above")
     part = Part(values.parse_time(time), tuple(nvtx_include or ()))
+    if fail_above is not None and part.time_ns and part.time_ns[1] is not None:
+        raise UsageError(
+            f"--time {time} is as long in both runs, so --fail-above could never fail: leave its "
+            "end open, as in --time 10:, or choose the part with --nvtx-include."
+        )
+    doubts = []
     with Profile(before, part, {}) as old, Profile(after, part, {}) as new:
         for path, profile in ((before, old), (after, new)):
             if not profile.run.wall_ns:
@@ -47,13 +53,20 @@ def diff(
                     f"{path} has nothing to compare ({part.description or 'no rank reported'}): "
                     "`mpiprof report` shows what it holds."
                 )
+            if profile.run.status != "complete":
+                doubts.append(f"{path} is of a job that did not complete")
+            elif any(finding.code == "rank_missing" for finding in profile.findings):
+                doubts.append(f"{path} lacks some ranks")
+            elif part.ranges and any(one.code == "part_incomplete" for one in profile.findings):
+                doubts.append(f"{path} has only some of those ranges in its trace")
         comparison = compare(old.analysis, new.analysis)
     if format is options.Format.JSON:
         write_document(dataclasses.asdict(comparison), sys.stdout)
     else:
         print_comparison(comparison, sys.stdout)
-    if fail_above is not None and comparison.after.status != "complete":
-        say(f"{after} is of a job that did not complete, so its wall time proves nothing.")
+    if fail_above is not None and doubts:
+        say(f"{doubts[-1]}, so its wall time proves nothing.")
+        raise typer.Exit(1)
     if (growth := comparison.wall.change_percent or 0) > limit:
         say(f"The wall time grew by {growth:.1f}%, which is more than {limit:g}%.")
         raise typer.Exit(1)

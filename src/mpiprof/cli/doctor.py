@@ -10,7 +10,7 @@ import typer
 from mpiprof.cli import options, values
 from mpiprof.doctor.check import Check
 from mpiprof.errors import UsageError
-from mpiprof.views.units import printable
+from mpiprof.saying import printable
 
 _DEADLINE = "120"
 

@@ -31,8 +31,9 @@ def export(
     from mpiprof.aggregator.finishing import open_report
     from mpiprof.analysis.part import Part
     from mpiprof.analysis.slices import Slices
-    from mpiprof.cli.conclusion import say
+    from mpiprof.analysis.trace_gaps import gaps_in_trace
     from mpiprof.cli.printing import writing_to
+    from mpiprof.saying import say
     from mpiprof.views.perfetto_trace import write_perfetto
     from mpiprof.views.progress_bar import progress_bar
 
@@ -45,12 +46,8 @@ def export(
                 f"The trace has nothing ({part.description or 'in the whole run'}): "
                 "`mpiprof report` shows the run's ranks and length."
             )
+        gaps = "; ".join(gaps_in_trace(report, part.ranks_sql))
+        warning = f"The trace is partial: {gaps}." if gaps else ""
         with writing_to(output, "wb") as file, progress_bar("Exporting") as progress:
-            write_perfetto(slices, file, progress)
-        is_partial = report.damage or report.values(
-            "FROM stored.processes WHERE events_dropped > 0"
-        )
-    say(
-        f"{output} holds {slices.total:,} events."
-        + " The trace lacks some: see `mpiprof report`." * bool(is_partial)
-    )
+            write_perfetto(slices, warning, file, progress)
+    say(f"{output} holds {slices.total:,} events. {warning}".strip())

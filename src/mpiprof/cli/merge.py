@@ -33,9 +33,10 @@ def merge(
 
     Example: srun mpiprof merge nek.mpiprof
     """
-    from mpiprof.cli.conclusion import STRICT_STATUS, renew_page, say, show_summary
+    from mpiprof.cli.conclusion import STRICT_STATUS, renew_page, show_summary
     from mpiprof.merger import merging, parallel, pieces
     from mpiprof.rank_agent.identity import rank_and_size
+    from mpiprof.saying import say
     from mpiprof.views.progress_bar import progress_bar
 
     if (so_far or salvage_only) and (output or len(directories) > 1):
@@ -58,7 +59,13 @@ def merge(
         if task:
             return
     with progress_bar("Merging") as progress:  # After a shared merge it finds nothing to do.
-        path = merging.merge_directories(request, progress=progress)
+        try:
+            path = merging.merge_directories(request, progress=progress)
+        except merging.NoRoomError as error:
+            if not alone:
+                raise
+            say(str(error))  # At the end of a job. Its summary needs no room on that disk.
+            path = directories[0]
     if why_alone:
         say(f"One process did the merge: {why_alone}.")
     _, healthy = show_summary(path)

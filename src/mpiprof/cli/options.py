@@ -44,7 +44,8 @@ Launcher = Annotated[
     str | None,
     typer.Option(
         metavar="COMMAND",
-        help="The launcher and its own flags. Default: the one for the program's MPI.",
+        help="The launcher and its own flags. Default: the one for the program's MPI. "
+        "`none` is for a command that launches the job itself.",
     ),
 ]
 Output = Annotated[

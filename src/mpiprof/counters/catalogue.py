@@ -3,11 +3,11 @@
 import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 from mpiprof.errors import UsageError
+from mpiprof.own_python import module_command
 
 _WHOLE_NAME = re.compile(r"\w+(\.\w+)+", re.ASCII)
 _ADVICE = "install mpiprof's extra `cupti` or `cupti12`, whose library needs no GPU"
@@ -35,7 +35,7 @@ def _ask(folders: list[Path], *question: object) -> Any:
     refusal = None
     for library in (path for folder in folders for path in folder.glob("libcupti.so.[0-9][0-9]")):
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "mpiprof.counters.lookup", library],
+            [*module_command("mpiprof.counters.lookup"), library],
             input=json.dumps(question).encode(),
             capture_output=True,
             check=False,

@@ -138,7 +138,7 @@ def _check_mpi(trial: Trial, analysis: Analysis, *, is_the_programs: bool) -> Ch
 
 
 def _check_nodes(analysis: Analysis) -> Check:
-    if finding := _finding(analysis, "rank_missing", "rank_cut_off"):
+    if finding := _finding(analysis, "agent_failed", "rank_missing", "rank_cut_off"):
         return Check("nodes", "problem", finding.message, finding.fix)
     hosts = analysis.report.rows(
         "SELECT host, bool_and(spooled) AS spooled FROM stored.ranks GROUP BY host"

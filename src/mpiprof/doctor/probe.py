@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from mpiprof.launcher import mpi_for_python
+from mpiprof.own_python import module_command
 from mpiprof.rank_agent.gpu_binding import CannotBindError, visible_gpus
 
 _LEAST_LIFE_S = 2  # On a busy host, the aggregator may start after a shorter job has ended.
@@ -21,10 +22,6 @@ MARK = "mpiprof-probe "
 NO_MPI_LIBRARY = "no library"
 
 _SYS_ADMIN, _PERFMON = 21, 38
-_MPI_JOB = """
-from mpi4py import MPI
-assert MPI.COMM_WORLD.allreduce(1) == MPI.COMM_WORLD.size
-"""
 
 
 def _try_mpi(library: str, extras: list[str]) -> str | None:
@@ -35,7 +32,7 @@ def _try_mpi(library: str, extras: list[str]) -> str | None:
     preload = {"LD_PRELOAD": os.pathsep.join([os.environ.get("LD_PRELOAD", ""), *extras])}
     with mpi_for_python.variables_for(found) as settings:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", _MPI_JOB],
+            module_command("mpiprof.doctor.mpi_job"),
             env=os.environ | settings | preload,
             close_fds=False,  # The launcher's connection is one of them.
             stderr=subprocess.PIPE,

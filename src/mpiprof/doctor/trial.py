@@ -3,12 +3,12 @@
 import json
 import shlex
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mpiprof.doctor.probe import MARK
+from mpiprof.own_python import module_command
 
 _PATIENCE_S = 90
 
@@ -23,9 +23,9 @@ class Trial:
 
 def run_trial(launcher: list[str], probe_arguments: list[str], report: Path) -> Trial:
     launch = ["--launcher", shlex.join(launcher)] if launcher else []
-    probe = [sys.executable, "-P", "-m", "mpiprof.doctor.probe", *probe_arguments]
+    probe = [*module_command("mpiprof.doctor.probe"), *probe_arguments]
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "mpiprof", "run", "-o", report, *launch, "--", *probe],
+        [*module_command("mpiprof"), "run", "-o", report, *launch, "--", *probe],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -7,12 +7,12 @@ import os
 import select
 import socket
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mpiprof.own_python import module_command
 from mpiprof.protocol import keys, layout
 
 _PATIENCE_S = 5
@@ -86,7 +86,7 @@ def _start(run: str, journal: Path, path: str, over_tcp: bool, duties: list[str]
         files = [tcp.fileno()] if tcp else []
         arguments = [run, str(journal), path, "".join(map(str, files)), *duties]
         aggregator.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mpiprof.aggregator", *arguments],
+            [*module_command("mpiprof.aggregator"), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,

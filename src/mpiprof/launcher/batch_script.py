@@ -2,7 +2,7 @@
 
 import re
 import shlex
-import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
@@ -12,6 +12,7 @@ from mpiprof.launcher.installation import find_installation
 from mpiprof.launcher.launch_line import launcher_end, parse
 from mpiprof.launcher.launchers import srun_for
 from mpiprof.launcher.program import find_program
+from mpiprof.own_python import module_command
 
 _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}|UNLIMITED|INFINITE", re.ASCII)
 _GPUS = re.compile(r"([\w.-]+:)?[1-9]\d*", re.ASCII)
@@ -45,15 +46,14 @@ class BatchJob:
 def fill_in(job: BatchJob) -> str:
     _check(job)
     folder = find_installation().keeper.parent / "slurm"
-    mpiprof = Path(sys.argv[0]).absolute()
-    is_module = mpiprof.name == "__main__.py"
+    command = Path(sysconfig.get_path("scripts"), "mpiprof")
     name = re.sub(r"[^\w.+-]", "_", Path(_program_word(job.command)).name, flags=re.ASCII)
     inherited = {key: job.requests[key] for key in _OF_THE_MERGE_TOO if key in job.requests}
     merge_tasks = min(int(job.requests.get("ntasks", 1)), _MOST_MERGE_TASKS)
     srun = srun_for(find_program(job.command)) if job.template == "per-rank" else []
     return _Script((folder / f"{job.template}.sbatch").read_text("utf-8")).substitute(
         requests="\n".join(_request_lines(job, name)),
-        mpiprof=shlex.join([sys.executable, "-m", "mpiprof"] if is_module else [str(mpiprof)]),
+        mpiprof=shlex.join([str(command)] if command.exists() else module_command("mpiprof")),
         report=f'{name}-"$SLURM_JOB_ID".mpiprof' if job.output is None else _report(job.output),
         options=shlex.join(job.options),
         command=shlex.join(job.command),

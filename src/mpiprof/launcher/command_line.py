@@ -1,6 +1,5 @@
 """The line that the launcher is given. native/keeper/options.h reads the keeper's part."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -31,22 +30,25 @@ def command_line(plan: Plan, installation: Installation, settings: RankSettings)
     for step in plan.steps:
         words += step.launcher
         if step.program:
-            words += _keeper(step.program, installation, settings)
+            words += _keeper(step.program, plan.line_kind, installation, settings)
             words += _shielded(step.program.command, from_launcher=not plan.is_users_line)
     return words
 
 
-def _keeper(program: Program, installation: Installation, settings: RankSettings) -> list[str]:
+def _keeper(
+    program: Program, line_kind: str, installation: Installation, settings: RankSettings
+) -> list[str]:
     recording = settings.recording
     # Each is always given, so that a run inside another's rank inherits none.
     variables = {
         layout.BUFFER_BYTES_VARIABLE: recording.buffer_bytes,
-        layout.CUPTI_PATH_VARIABLE: os.pathsep.join(map(str, installation.cupti_folders)),
+        layout.CUPTI_PATH_VARIABLE: "\t".join(map(str, installation.cupti_folders)),
         layout.DELAY_VARIABLE: recording.limits.delay_ns,
         layout.DURATION_VARIABLE: recording.limits.duration_ns,
         layout.CAPTURE_RANGE_VARIABLE: int(recording.limits.capture_range),
         layout.ONLY_PROCESS_VARIABLE: int(recording.limits.application_only),
         layout.NO_GPU_VARIABLE: int(not settings.agent.traces_gpu),
+        layout.LINE_KIND_VARIABLE: layout.LINE_KINDS.index(line_kind),
         layout.PREFIX_VARIABLE: program.variable_prefix,
         layout.MEMORY_MOUNT_VARIABLE: program.memory_mount,
         **counter_variables(recording.counters, recording.filters),

@@ -30,6 +30,7 @@ _SRUN_OPTIONS = (
     "--container-id",
     "--container-image",
     "--container-name",
+    "--edf",
     "--environment",
 )
 _SRUN_VARIABLES = ("SLURM_CONTAINER", "SLURM_CONTAINER_ID", "PYXIS_CONTAINER_IMAGE")

@@ -27,7 +27,7 @@ class Installation:
 
     def helper(self, name: str) -> list[str]:
         """Give the command for one of those in rank_agent/start.py."""
-        import_path = os.pathsep.join(map(str, self.agent_import_path))
+        import_path = "\t".join(map(str, self.agent_import_path))  # A path may hold a colon.
         return [str(self.python), "-IS", str(self.agent_script), import_path, name]
 
 
@@ -39,6 +39,11 @@ def find_installation(*, binds_gpus: bool = False) -> Installation:
         raise UsageError(
             "This mpiprof has no native library, so it can only read reports: "
             "to profile, install it on Linux with a C++ compiler."
+        )
+    if not str(native).isprintable():
+        raise UsageError(
+            f"mpiprof is installed under {native}, and launchers cannot pass on the control "
+            "characters in that path: install it elsewhere."
         )
     imports = _AGENT_IMPORTS + (_GPU_CHOOSER_IMPORTS if binds_gpus else ())
     packages = {name: _package_folder(name) for name in imports}

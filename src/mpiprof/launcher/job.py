@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import secrets
-import sys
 import time
 from collections.abc import Callable
 
@@ -17,6 +16,7 @@ from mpiprof.launcher.output import claim_output
 from mpiprof.launcher.plan import make_plan
 from mpiprof.launcher.request import new_manifest, rank_settings
 from mpiprof.launcher.supervisor import LauncherEnd, Notice, supervising
+from mpiprof.own_python import module_command
 from mpiprof.rank_agent.identity import clock_name
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.store.directory import ReportDirectory
@@ -64,7 +64,8 @@ class Job:
         """Give the report directory, ready to be merged, and the manifest of the ended job."""
         plan = self._plan
         directory = claim_output(output, self._manifest, replace=replace)
-        merge_so_far = [sys.executable, "-P", "-m", "mpiprof", "merge", "--so-far", "--"]
+        origin = directory.origin
+        merge_so_far = [*module_command("mpiprof"), "merge", "--so-far", "--"]
         notice = Notice(report_signal, [*merge_so_far, str(directory.path)])
         with (
             supervising(notice) as supervisor,
@@ -84,7 +85,7 @@ class Job:
             except UsageError:
                 directory.remove_report()
                 raise
-            manifest = self._ended(end)
+            manifest = dataclasses.replace(self._ended(end), origin=origin)
             with contextlib.suppress(OSError):  # It is written again after the merge.
                 directory.reserve.unlink(missing_ok=True)
                 manifest.write(directory.manifest)

@@ -14,8 +14,8 @@ from mpiprof.launcher.launchers import family_of, is_pals
 from mpiprof.launcher.program import find_executable
 from mpiprof.mpi_family import MpiFamily
 
-_LAUNCHERS = re.compile(r"(srun|mpiexec|mpirun|orterun|prterun|aprun|jsrun)(\.\w+)?")
-_PREFIXES = ("env", "time", "timeout", "nice", "nohup", "stdbuf")
+LAUNCHERS = re.compile(r"(srun|mpiexec|mpirun|mpirun_rsh|orterun|prterun|aprun|jsrun)(\.\w+)?")
+_PREFIXES = ("env", "time", "timeout", "nice", "nohup", "stdbuf", "uenv")
 _DIALECTS = {MpiFamily.OPEN_MPI: launcher_options.OPEN_MPI, MpiFamily.MPICH: launcher_options.HYDRA}
 
 Options = tuple[tuple[str, str], ...]  # Each name without its dashes, and its first value.
@@ -42,7 +42,7 @@ def launcher_end(words: list[str]) -> int | None:
     """Give where a launcher's options begin, if the words are a launch line."""
     has_prefix = bool(words) and Path(words[0]).name in _PREFIXES
     for at, word in enumerate(words if has_prefix else words[:1]):
-        if _LAUNCHERS.fullmatch(Path(word).name):
+        if LAUNCHERS.fullmatch(Path(word).name):
             return at + 1
         if Path(word).name == "flux" and words[at + 1 : at + 2] == ["run"]:
             return at + 2
@@ -54,6 +54,8 @@ def dialect_of(launcher: list[str]) -> Dialect:
     name = Path(launcher[-1]).name
     if name == "srun":
         return launcher_options.SRUN
+    if name == "mpirun_rsh":
+        return launcher_options.MPIRUN_RSH
     if name == "run":
         return launcher_options.FLUX
     if not (path := find_executable(launcher[-1])):
@@ -149,6 +151,8 @@ def _readings(
         seen.add(at)
         if at == len(words) or not words[at].startswith("-"):
             yield at, options
+            if dialect.has_operands and at + 1 < len(words) and not find_executable(words[at]):
+                waiting.append((at + 1, options))
         elif words[at] == "--":
             yield at + 1, options
         else:

@@ -15,6 +15,7 @@ class Dialect:
     hosts: tuple[str, ...] | None = None  # Without them the job stays here. None if it may not.
     is_getopt: bool = False  # One dash joins letters, and a long name may be cut short.
     may_join: str = ""  # Letters whose value is optional.
+    has_operands: bool = False  # Hosts and variables stand ahead of the program.
 
 
 def _table(none: str, one: str, two: str = "") -> dict[str, int]:
@@ -47,7 +48,7 @@ SRUN = Dialect(
         task-prolog tasks-per-node thread-spec threads T threads-per-core time t time-min tmp
         treewidth tres-bind tres-per-task uid wait W wckey
         container-env container-image container-mounts container-name container-save
-        container-workdir image""",
+        container-workdir image edf repo uenv view""",
     ),
     rank_counts=("n", "ntasks"),
     directories=("D", "chdir"),
@@ -129,6 +130,16 @@ FLUX = Dialect(
     rank_counts=("n", "ntasks"),
     directories=("cwd",),
     is_getopt=True,
+)
+
+# MVAPICH's, which passes no environment on.
+MPIRUN_RSH = Dialect(
+    _table(
+        none="debug export export-all legacy rsh show ssh tv v xterm",
+        one="config hostfile n np paramfile sg",
+    ),
+    program_files=("config",),
+    has_operands=True,
 )
 
 UNKNOWN = Dialect(_table(none="", one="n np"))

@@ -1,6 +1,7 @@
 """Choosing and claiming the report directory. Nothing but an earlier report is ever replaced."""
 
 import contextlib
+import dataclasses
 import os
 import re
 import socket
@@ -32,7 +33,7 @@ def claim_output(given: str | None, manifest: Manifest, *, replace: bool) -> Rep
         start_report(directory, replace=replace, advice="pass -f to replace it, or choose")
         while run_lock.take(directory.incoming) is None:
             time.sleep(0.01)  # Someone is just looking whether it is held.
-        manifest.write(directory.manifest)
+        dataclasses.replace(manifest, origin=directory.origin).write(directory.manifest)
         with contextlib.suppress(OSError):
             directory.reserve.write_bytes(os.urandom(_RESERVE_BYTES))
     return directory
@@ -49,7 +50,7 @@ def join_output(
                 if not _is_started(directory, manifest):
                     advice = "every run needs its own, so choose"
                     start_report(directory, replace=replace, advice=advice)
-                    manifest.write(directory.manifest)
+                    dataclasses.replace(manifest, origin=directory.origin).write(directory.manifest)
         try:
             if rank is not None:
                 Path(place_in_spool(str(directory.incoming), f"rank-{rank}")).touch(exist_ok=False)
@@ -158,6 +159,7 @@ def _make_directory(path: Path) -> None:
 def start_report(directory: ReportDirectory, *, replace: bool, advice: str) -> None:
     path = directory.path
     _make_directory(path)
+    directory.refuse_links()
     if run_lock.is_held(directory.incoming):
         raise _in_use(path)
     if is_manifest(directory.manifest):

@@ -1,16 +1,22 @@
 """What will be launched, and how: from the user's own line, --launcher, or what is found."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpiprof.errors import UsageError
 from mpiprof.launcher import containers, launch_line, slurm
+from mpiprof.launcher.inner_launchers import is_sites_launcher, launches_ranks
 from mpiprof.launcher.installation import Installation
 from mpiprof.launcher.launcher_options import UNKNOWN, Dialect
 from mpiprof.launcher.launchers import given_command, launcher_command, require_launcher
-from mpiprof.launcher.program import Program, find_program
+from mpiprof.launcher.program import Program, find_executable, find_program, unseen_program
 
+NO_LAUNCHER = "none"
+
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_MOUNTS_IMAGE = re.compile(r"(.*/)?uenv|--uenv(=.*)?")
 # With one of these set, mpiexec finds other hosts by itself.
 _HOST_VARIABLES = (
     *("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "FLUX_URI", "COBALT_NODEFILE"),
@@ -36,6 +42,7 @@ class Plan:
     is_users_line: bool  # The launcher is to read the programs' arguments as it would without us.
     ends_on_failure: bool
     may_span_hosts: bool
+    line_kind: str = "rank"  # One of layout.LINE_KINDS.
 
     @property
     def programs(self) -> list[Program]:
@@ -49,14 +56,13 @@ class Plan:
 def make_plan(
     command: list[str], ranks: int | None, launcher: str | None, installation: Installation
 ) -> Plan:
+    if command and _ASSIGNMENT.match(command[0]) and not find_executable(command[0]):
+        command = ["env", *command]
     options_start = launch_line.launcher_end(command)
     if options_start is None:
         return _around_program(command, ranks, launcher, installation)
     if ranks or launcher is not None:
-        raise UsageError(
-            f"{command[options_start - 1]} launches the job itself here: leave out "
-            f"{'-np' if ranks else '--launcher'}, or give only the program."
-        )
+        raise _launches_itself(command[options_start - 1], ranks)
     require_launcher(command[0])
     line = launch_line.parse(command, options_start)
     steps: list[Step] = []
@@ -91,19 +97,52 @@ def plan_for_one_rank(command: list[str], installation: Installation) -> Plan:
 def _around_program(
     command: list[str], ranks: int | None, given: str | None, installation: Installation
 ) -> Plan:
-    ahead = given_command(given, ranks) if given is not None else []
+    is_told = given == NO_LAUNCHER
+    if command and (is_told or is_sites_launcher(command[0])):
+        if ranks or (given is not None and not is_told):
+            raise _launches_itself(command[0], ranks)
+        return _with_no_launcher(_program(command, [], installation), installation, launches=True)
+    ahead = given_command(given, ranks) if given is not None and not is_told else []
     if given and ranks:
         dialect, options = _options(given_command(given, None))
         if any(name in dialect.rank_counts for name, _ in options):
             raise UsageError("--launcher gives the number of ranks already: leave out -np.")
     program = _program(command, ahead or _usual_launcher(ranks), installation)
-    launcher = ahead or launcher_command(None, ranks, program)
+    launches = not ahead and not ranks and not program.variable_prefix and launches_ranks(program)
+    launcher = [] if launches else ahead or launcher_command(None, ranks, program)
+    if not launcher:
+        return _with_no_launcher(program, installation, launches=launches)
     return Plan(
         [Step(launcher, program)],
-        ranks=ranks if launcher else 1,
+        ranks=ranks,
         is_users_line=False,
         ends_on_failure=given is None,
-        may_span_hosts=bool(launcher) and _may_span_hosts(*_options(launcher)),
+        may_span_hosts=_may_span_hosts(*_options(launcher)),
+    )
+
+
+def _with_no_launcher(program: Program, installation: Installation, *, launches: bool) -> Plan:
+    """Whatever ranks the program starts get their keepers from the library."""
+    if launches and slurm.in_allocation() and re.search("[ :;$]", str(installation.library)):
+        raise UsageError(
+            f"{program.command[0]} launches the job itself, and LD_PRELOAD cannot carry the path "
+            f"{installation.library} to other nodes: name the launcher with --launcher."
+        )
+    kind = "rank" if program.variable_prefix else "launches" if launches else "may_launch"
+    return Plan(
+        [Step([], program)],
+        ranks=1,
+        is_users_line=False,
+        ends_on_failure=not launches,
+        may_span_hosts=launches and any(name in os.environ for name in _HOST_VARIABLES),
+        line_kind=kind,
+    )
+
+
+def _launches_itself(name: str, ranks: int | None) -> UsageError:
+    return UsageError(
+        f"{name} launches the job itself here: leave out {'-np' if ranks else '--launcher'}, or "
+        "give only the program."
     )
 
 
@@ -115,6 +154,9 @@ def _program(
 ) -> Program:
     # One that is inside a container cannot be found, so this comes first.
     containers.refuse_unreachable(ahead, command)
+    mounts_image = any(_MOUNTS_IMAGE.fullmatch(word) for word in ahead)
+    if mounts_image and command and not find_executable(command[0], directories):
+        return unseen_program(command)
     return containers.look_inside(find_program(command, directories), installation, ahead)
 
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _MPI_LIBRARIES = {
     MpiFamily.OPEN_MPI: re.compile(r"libmpi\.so\.(20|40|80)"),
     MpiFamily.MPICH: re.compile(r"libmpi(ch|_[a-z]+_\d+|_cray|_intel|_nvidia)?\.so\.12"),
 }
+_OF_ANY_MPI = ("ompi_mpi_comm_world", "MPIR_Dup_fn", "PMPI_Abi_get_version")
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,20 @@ class Program:
     variable_prefix: str = ""  # A variable with this prefix is set inside the container.
     memory_mount: str = ""  # Where the container has the host's /dev/shm.
 
-    @property
+    @cached_property
     def mpi(self) -> tuple[MpiFamily, Path] | None:
         for family, pattern in _MPI_LIBRARIES.items():
             for name, path in self.libraries.items():
                 if pattern.fullmatch(name):
                     return family, path
-        for name, path in self.libraries.items():
-            if name.startswith("libmpi_abi.so"):  # The standard ABI, which either family may give.
+        # Vendors name theirs as they like. native/mpi/interposing.cpp goes by the same symbols.
+        for path in self.libraries.values():
+            defined = executables.mpi_symbols_in(str(path), _OF_ANY_MPI)
+            if "ompi_mpi_comm_world" in defined:
+                return MpiFamily.OPEN_MPI, path
+            if "MPIR_Dup_fn" in defined:
+                return MpiFamily.MPICH, path
+            if defined:  # The standard ABI, which either family may give.
                 is_open_mpi = any(other.startswith("libopen-pal") for other in self.libraries)
                 return MpiFamily.OPEN_MPI if is_open_mpi else MpiFamily.MPICH, path
         return None
@@ -82,6 +90,16 @@ def behind_wrappers(program: Program) -> Program:
         _inspect([name], name) for name in islice(filter(executables.is_elf, names), _MOST_GUESSES)
     )
     return next((guess for guess in guesses if guess.mpi or guess.contains_mpi), program)
+
+
+def has_mpi_among_arguments(program: Program) -> bool:
+    files = filter(executables.is_elf, filter(None, map(find_executable, program.command[1:])))
+    return any(_inspect([name], name).mpi for name in islice(files, _MOST_GUESSES))
+
+
+def unseen_program(command: list[str]) -> Program:
+    """For one that exists only where the launcher starts it."""
+    return Program(command, Path(command[0]), {}, [], command)
 
 
 def _words_of(program: Program) -> Iterator[str]:

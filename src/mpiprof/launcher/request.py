@@ -10,6 +10,7 @@ from mpiprof.launcher.command_line import RankSettings
 from mpiprof.launcher.installation import Installation
 from mpiprof.launcher.launchers import launchers_by_family
 from mpiprof.launcher.plan import Plan
+from mpiprof.launcher.program import has_mpi_among_arguments
 from mpiprof.rank_agent.settings import AgentSettings
 from mpiprof.store.manifest import Manifest, Recording
 
@@ -34,7 +35,9 @@ def new_manifest(
         command=[word for program in programs for word in (":", *program.as_given)][1:],
         launcher=plan.launcher,
         ranks_requested=plan.ranks,
-        program_links_mpi=all(program.mpi for program in programs),
+        program_links_mpi=all(program.mpi for program in programs)
+        or (plan.line_kind != "rank" and has_mpi_among_arguments(programs[0])),
+        launches_itself=plan.line_kind == "launches",
         program_links_cuda=any(program.links_cuda for program in programs),
         host=socket.gethostname(),
         started_unix_ns=time.time_ns(),

@@ -5,7 +5,6 @@ import hashlib
 import os
 import secrets
 import signal
-import sys
 from typing import NoReturn
 
 from mpiprof.errors import UsageError
@@ -16,8 +15,10 @@ from mpiprof.launcher.output import default_name, join_output
 from mpiprof.launcher.plan import plan_for_one_rank
 from mpiprof.launcher.request import new_manifest, rank_settings
 from mpiprof.launcher.supervisor import environment_as_given
+from mpiprof.own_python import module_command
 from mpiprof.rank_agent.identity import launch_name, rank_and_size
 from mpiprof.rank_agent.settings import AgentSettings
+from mpiprof.saying import say
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Recording
 
@@ -68,13 +69,11 @@ class Task:
         output = default_name(self._manifest) if output is None else output
         directory = join_output(output, self._manifest, self._rank, replace=replace)
         if self._rank == 0:
-            print(
-                f"mpiprof: All ranks write to {directory.path}; if the job is killed, "
-                "`mpiprof report` finishes it.",
-                file=sys.stderr,
-                flush=True,
+            say(
+                f"All ranks write to {directory.path}; if the job is killed, "
+                "`mpiprof report` finishes it."
             )
-        merge = [sys.executable, "-P", "-m", "mpiprof", "merge", "--alone", *["--strict"] * strict]
+        merge = [*module_command("mpiprof"), "merge", "--alone", *["--strict"] * strict]
         self._become_keeper(directory, *merge, str(directory.path.absolute()))
 
     def _become_keeper(self, directory: ReportDirectory, *epilogue: str) -> NoReturn:

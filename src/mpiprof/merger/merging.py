@@ -15,10 +15,15 @@ from mpiprof.errors import UsageError
 from mpiprof.merger.pieces import find_directories, gather
 from mpiprof.progress import Progress, unwatched
 from mpiprof.protocol import run_lock
+from mpiprof.saying import say
 from mpiprof.store.directory import ReportDirectory
 from mpiprof.store.manifest import Manifest
 
 _PATIENCE_FOR_LAST_AGENT_S = 2.0
+
+
+class NoRoomError(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ def merge_directories(
             gather(found, output, replace=request.replace)
             locks.enter_context(_locked(output))
             manifest = Manifest.read(output.manifest)
-            return output, manifest, needs_merge(output, manifest)
+            return output, manifest, needs_merge(output, manifest) or manifest.lacks_names
 
         try:
             output, manifest, is_due = on_first(team, prepare)
@@ -51,7 +56,7 @@ def merge_directories(
                 _require_shared(output, team)
                 finish(output, manifest, team, progress=progress)
         except OSError as error:
-            raise UsageError(
+            raise NoRoomError(
                 f"The report cannot be written ({error.strerror}): choose another place with -o."
             ) from None
     return output.path
@@ -60,6 +65,7 @@ def merge_directories(
 def merge_so_far(path: Path) -> None:
     """Write tables for a job that is still running, and delete nothing."""
     directory = ReportDirectory(path)
+    directory.refuse_links()
     manifest = Manifest.read(directory.manifest)
     if directory.incoming.exists():
         try:
@@ -73,12 +79,19 @@ def merge_so_far(path: Path) -> None:
 def finish_if_due(path: Path, progress: Progress = unwatched) -> bool:
     """Give whether it merged. Where it cannot, as on a read-only disk, reading does in passing."""
     directory = ReportDirectory(path)
+    directory.refuse_links()
     if directory.incoming.exists() and not run_lock.is_held(directory.incoming):
         with contextlib.suppress(OSError, UsageError), _locked(directory):
             manifest = Manifest.read(directory.manifest)
-            salvage_for(directory, manifest)
+            if is_own := directory.was_made_here(manifest.origin):
+                salvage_for(directory, manifest)
             if needs_merge(directory, manifest):
-                return finish(directory, manifest, progress=progress).merged
+                if finish(directory, manifest, progress=progress, is_trusted=is_own).lacks_names:
+                    say(
+                        "This report was copied here, so the binaries that it names were not read. "
+                        f"If you trust it, `mpiprof merge {path}` adds its functions and lines."
+                    )
+                return True
     return False
 
 

@@ -12,6 +12,7 @@ from mpiprof.errors import UsageError
 from mpiprof.launcher import mpi_for_python
 from mpiprof.merger.merging import MergeRequest, merge_directories
 from mpiprof.mpi_family import MpiFamily
+from mpiprof.own_python import module_command
 
 
 def merge_with_other_tasks(request: MergeRequest, size: int | None) -> str | None:
@@ -30,7 +31,7 @@ def merge_with_other_tasks(request: MergeRequest, size: int | None) -> str | Non
     arguments = [str(size or ""), str(request.output or ""), "-f" * request.replace]
     with mpi_for_python.variables_for(library) as variables:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__, *arguments, *request.paths],
+            [*module_command(__name__), *arguments, *request.paths],
             env=os.environ | variables,
             close_fds=False,  # The launcher's connection is one of them.
             stderr=subprocess.PIPE,

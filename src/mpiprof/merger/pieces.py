@@ -21,6 +21,7 @@ def find_directories(paths: list[Path]) -> dict[ReportDirectory, Manifest]:
         folders = [file.parent for file in sorted(inside) if is_manifest(file)]
         for folder in [path] if (path / "manifest.json").exists() else folders or [path]:
             directory = ReportDirectory(folder)
+            directory.refuse_links()
             found[directory] = Manifest.read(directory.manifest)
     _refuse_other_runs(found)
     return found
@@ -30,6 +31,7 @@ def gather(
     found: dict[ReportDirectory, Manifest], output: ReportDirectory, *, replace: bool
 ) -> None:
     """Nothing outside `output` is changed."""
+    output.refuse_links()
     earliest = min(found.values(), key=lambda manifest: manifest.started_unix_ns)
     if not _holds_run(output, earliest.run):
         start_report(output, replace=replace, advice="pass -f to replace it, or choose")
@@ -77,6 +79,7 @@ def _is_finished(directory: ReportDirectory, manifest: Manifest) -> bool:
 def _copy_finished(directory: ReportDirectory, output: ReportDirectory) -> None:
     shutil.copytree(directory.tables, output.tables, dirs_exist_ok=True)
     Manifest.read(directory.manifest).write(output.manifest)
+    output.sync_tables()
     output.remove_incoming()
 
 

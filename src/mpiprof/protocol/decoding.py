@@ -13,8 +13,8 @@ from mpiprof.protocol.chunks import (
     ProtocolError,
     State,
 )
-
-MOST_RANKS = 1 << 24
+from mpiprof.protocol.limits import MOST_IN_64_BITS
+from mpiprof.protocol.records import MOST_RANKS
 
 Content = TypeVar("Content")
 
@@ -35,6 +35,12 @@ def state_in(chunk: Chunk) -> State:
     numbers = (state.identity.rank, state.identity.size) if state.identity else ()
     if any(not 0 <= (number or 0) <= MOST_RANKS for number in numbers):
         raise ProtocolError(f"its rank or its job's size is not from 0 to {MOST_RANKS:,}")
+    times = [state.taken_ns, state.progress_ns, *(state.reading or ())]
+    if state.notes:
+        times += [state.notes.truncated_ns or 0, *(at for stop in state.notes.stops for at in stop)]
+    offset_ns = state.identity.wall_clock_offset_ns if state.identity else 0
+    if any(abs(time) >= MOST_IN_64_BITS for time in times) or abs(offset_ns) >= 2**62:
+        raise ProtocolError("it has a time that no clock gives")
     return state
 
 

@@ -4,9 +4,10 @@ The aggregator does this, or rank 0's agent where there is none.
 """
 
 import os
-import sys
 import time
 from typing import Any
+
+from mpiprof.own_python import module_command
 
 ABORT_MARK = "abort"  # In `incoming`, once the job is to be ended.
 
@@ -31,7 +32,7 @@ class HangWatch:
 
             report = os.path.dirname(self._incoming)
             self._check = subprocess.Popen(
-                [sys.executable, "-P", "-m", "mpiprof.merger.hang_check", report],
+                [*module_command("mpiprof.merger.hang_check"), report],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -32,6 +32,8 @@ SKIP_VARIABLE = "MPIPROF_SKIP"
 COUNT_VARIABLE = "MPIPROF_COUNT"
 PREFIX_VARIABLE = "MPIPROF_VARIABLE_PREFIX"
 MEMORY_MOUNT_VARIABLE = "MPIPROF_MEMORY_MOUNT"
+LINE_KIND_VARIABLE = "MPIPROF_LINE_KIND"
+JOINING_VARIABLE = "MPIPROF_JOINING"
 
 DIRECTORY_PARENTS = ("/dev/shm", "/tmp")
 SEGMENT_PREFIX = "process-"
@@ -40,11 +42,14 @@ KEEPER_FILE = "keeper"
 BELL_FILE = "bell"  # A FIFO. A process writes to it when its ring fills, and in MPI_Abort.
 NOTICE_FILE = "notice"
 BINDING_FILE = "binding"
+AGENT_ERROR_FILE = "agent-error"
+UNSENT_FILE = "unsent"  # Chunks that neither the aggregator nor the spool would take.
 SOCKET_OWNER = "socket"  # In the place of a run's id, in the name of an aggregator's directory.
 
 AGENT_ASKS_FOR_EPILOGUE = 10  # An exit status.
 
 REPLAY_MODES = ("auto", "spread", "kernel")
+LINE_KINDS = ("rank", "may_launch", "launches")
 BLOCK_FREE, BLOCK_FILLING, BLOCK_FULL = range(3)
 
 

@@ -14,6 +14,7 @@ class Identity(NamedTuple):
     has_gpu: bool
     cpus: str
     visible_devices: str | None  # CUDA_VISIBLE_DEVICES, after any binding.
+    is_outer: bool = False  # Its keeper was given no launcher, and may have run one.
 
 
 class Binding(NamedTuple):
@@ -41,6 +42,8 @@ class Notes(NamedTuple):
     programs: list[bytes]  # The executables that ran: one may contain MPI itself.
     binding: Binding | None
     truncated_ns: int | None  # When --max-size was reached.
+    stops: tuple[tuple[int, int], ...] = ()  # When it was stopped, and went on.
+    agent_error: str | None = None
 
 
 class ClockReading(NamedTuple):

@@ -5,9 +5,10 @@ from ctypes import Structure, c_double, c_int32, c_int64, c_uint8, c_uint16, c_u
 NONE = -(2**31)
 UNTIMED = -1
 MEASURED = -2
+MOST_RANKS = 1 << 24
 
 # The native enumerations, by value. None stands for "does not apply" or "not known".
-MPI_STATES = (None, "recorded", "unrecognised")
+MPI_STATES = (None, "recorded", "unrecognised", "unreachable")
 CUDA_STATES = ("unavailable", "conflict", "tracing", "flushed")
 ACTIONS = (None, "send", "receive", "collective", "probe", "write", "read")
 REACHES = ("all", "root", "prefix", "neighbours")

@@ -26,7 +26,6 @@ _SPOOL_EVERY_S = 0.7  # With no aggregator. Parallel file systems dislike small 
 _READ_CLOCK_EVERY_S = 4.0
 _PATIENCE_ON_ABORT_S = 0.08
 _PATIENCE_AT_END_S = 0.5
-_PATIENCE_WITH_NO_SPOOL_S = 2.0
 _PATIENCE_FOR_DYING_S = 0.2
 _HOLD_FAILURE_NS = 850_000_000  # The keeper waits 900 ms.
 
@@ -36,13 +35,16 @@ def serve(settings: AgentSettings) -> int:
     directory = os.environ[layout.DIRECTORY_VARIABLE]
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    if layout.JOINING_VARIABLE in os.environ:
+        settings = settings._replace(alone=False)
     with clearing_leftovers(settings.run):
         rank, size = (0, 1) if settings.alone else rank_and_size(os.environ)
         if not settings.host and (settings.alone or not local_rank(os.environ)):
             with contextlib.suppress(OSError):  # There is no `mpiprof run` to hold it.
                 run_lock.take(settings.incoming)
         watcher = Watcher(directory, traces_gpu=settings.traces_gpu)
-        collector = Collector(settings, directory, identify(rank, size), watcher)
+        identity = identify(rank, size, is_outer=settings.alone)
+        collector = Collector(settings, directory, identity, watcher)
         sender = Sender(Link.to_aggregator(settings), Spool(settings.incoming, collector.source))
         bell = rank_directory.open_bell(directory)
         watcher.start()
@@ -62,9 +64,12 @@ def serve(settings: AgentSettings) -> int:
             _let_processes_die(collector)
         for chunk in collector.collect(last=True):
             sender.send(chunk)
-        if not sender.flush(_PATIENCE_AT_END_S):
-            sender.flush(_PATIENCE_WITH_NO_SPOOL_S)
-        rank_directory.remove(directory)
+        if not sender.finish(_PATIENCE_AT_END_S, directory):
+            notices.say(
+                f"The data of {notices.rank} could not be written ({sender.spool_error}), and "
+                f"stays in shared memory on {identity.host}. Make room, and run `mpiprof merge "
+                f"{os.path.dirname(settings.incoming)}` there."
+            )
 
     if settings.last_one_concludes and _is_last_to_end(settings.incoming, rank, size):
         return layout.AGENT_ASKS_FOR_EPILOGUE
@@ -146,6 +151,8 @@ def _is_last_to_end(incoming: str, rank: int | None, size: int | None) -> bool:
         if len(os.listdir(ended)) != size:
             return False
         os.mkdir(os.path.join(incoming, "concluding"))  # Two may end at once.
-    except OSError:
+    except FileExistsError:
         return False
+    except OSError:  # On a full disk nobody can tell, and a summary is still due.
+        return not rank
     return True

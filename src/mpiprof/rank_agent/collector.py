@@ -42,6 +42,8 @@ class Collector:
         self._unrecorded: list[str] = []
         binding = rank_directory.read(self._directory, layout.BINDING_FILE)
         self._binding = Binding(*msgpack.unpackb(binding)) if binding else None
+        error = rank_directory.read(directory, layout.AGENT_ERROR_FILE)
+        self._agent_error = error.decode(errors="replace") or None
         self._traced, self._room = _share_of_trace(settings, self.identity)
         self._truncated_ns: int | None = None
         # From the clock, so that one who takes over from a dead agent goes on from higher numbers.
@@ -97,7 +99,8 @@ class Collector:
                 yield self._chunk(updates, batches)
         was_quiet = self.progress.is_quiet
         if not last:
-            self.progress.look_at(segments)
+            self._watcher.recording = {pid_in(name) for name in self.segments}
+            self.progress.look_at(segments, self._watcher.stops.last_end_ns)
         else:
             self._note_unrecorded()
             if application_ended:
@@ -153,7 +156,8 @@ class Collector:
         """Make a chunk of what the two lists hold, and empty them."""
         keeper = rank_directory.read(self._directory, layout.KEEPER_FILE)
         missed, programs = list(self._watcher.missed.values()), list(self._watcher.programs)
-        notes = Notes(missed, programs, self._binding, self._truncated_ns)
+        stops = tuple(self._watcher.stops.spans)
+        notes = Notes(missed, programs, self._binding, self._truncated_ns, stops, self._agent_error)
         # The first and last chunks can stand alone.
         whole = last or not self._sent_ns
         self._sent_ns = time.monotonic_ns()

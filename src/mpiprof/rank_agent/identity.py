@@ -21,8 +21,11 @@ _HYDRA = _Variables("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID")
 _FLUX = _Variables("FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID")
 _PALS = _Variables("PALS_RANKID", "PMI_SIZE", "PALS_LOCAL_RANKID")  # Only some give the size.
 _SLURM = _Variables("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID")
+_HYDRA_BY_PORT = _Variables("PMI_ID", "PMI_SIZE", "MPI_LOCALRANKID")
+_MVAPICH = _Variables("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK")
+_JSRUN = _Variables("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_RANK")
 # Innermost first. Flux sets PALS's on a Cray, and under mpiexec in sbatch Slurm's are stale.
-_LAUNCHERS = (_OPEN_MPI, _FLUX, _PALS, _HYDRA, _SLURM)
+_LAUNCHERS = (_OPEN_MPI, _FLUX, _PALS, _MVAPICH, _JSRUN, _HYDRA, _HYDRA_BY_PORT, _SLURM)
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
 
@@ -34,7 +37,7 @@ def _number(environment: Mapping[str, str], name: str) -> int | None:
 def rank_and_size(environment: Mapping[str, str]) -> tuple[int | None, int | None]:
     for names in _LAUNCHERS:
         rank, size = _number(environment, names.rank), _number(environment, names.size)
-        if rank is not None and (size or names is _PALS):
+        if rank is not None and (size or names in (_PALS, _HYDRA_BY_PORT)):
             return rank, size
     return None, None
 
@@ -77,7 +80,7 @@ def _hydra_control_port() -> str | None:
     return None
 
 
-def identify(rank: int | None, size: int | None) -> Identity:
+def identify(rank: int | None, size: int | None, *, is_outer: bool = False) -> Identity:
     return Identity(
         host=os.uname().nodename,
         rank=rank,
@@ -87,6 +90,7 @@ def identify(rank: int | None, size: int | None) -> Identity:
         has_gpu=any(map(os.path.exists, _GPU_DEVICE_FILES)),
         cpus=",".join(map(rank_list.write, rank_list.spans_of(os.sched_getaffinity(0)))),
         visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        is_outer=is_outer,
     )
 
 

@@ -21,7 +21,7 @@ class Notices:
     def __init__(self, directory: str, incoming: str, rank: int | None) -> None:
         self._path = os.path.join(directory, layout.NOTICE_FILE)
         self._incoming = incoming
-        self._rank = "a rank" if rank is None else f"rank {rank}"
+        self.rank = "a rank" if rank is None else f"rank {rank}"
         self.keeper = os.getppid()
         self._told: set[str] = set()
 
@@ -39,7 +39,7 @@ class Notices:
                 kernel = ascii(segment.text(cell.awaited))[1:-1]
                 self._tell(
                     f"stall-{cell.awaited}",
-                    f"On {self._rank}, counters have waited far too long for the kernel {kernel}, "
+                    f"On {self.rank}, counters have waited far too long for the kernel {kernel}, "
                     "which may itself be waiting for work that they hold up. If the job hangs, "
                     f"run it again with --exclude-kernel {shlex.quote(_as_pattern(kernel))}.",
                 )
@@ -58,7 +58,7 @@ class Notices:
 
     def say(self, sentence: str) -> None:
         with contextlib.suppress(OSError):
-            with open(f"{self._path}.new", "w", encoding="utf-8") as file:
+            with open(f"{self._path}.new", "w", encoding="utf-8", errors="replace") as file:
                 file.write(f"mpiprof: {sentence}\n")
             os.rename(file.name, self._path)
             if os.getppid() == self.keeper:

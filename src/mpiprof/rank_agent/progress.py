@@ -6,6 +6,7 @@ from collections.abc import Collection
 from mpiprof.rank_agent.segment import Segment
 
 _TIME_TO_FLUSH_NS = 600_000_000
+_LONGEST_GAP_NS = 1_500_000_000
 
 
 class Progress:
@@ -13,12 +14,16 @@ class Progress:
         self.latest_ns = 0  # Not known until two looks have differed.
         self.is_quiet = False
         self._timeout_ns = hang_timeout_ns
-        self._began_ns = time.monotonic_ns()
+        self._began_ns = self._looked_ns = time.monotonic_ns()
         self._finished: dict[str, int] | None = None
         self._flushed_by_ns = 0
 
-    def look_at(self, segments: Collection[Segment]) -> None:
+    def look_at(self, segments: Collection[Segment], stopped_until_ns: int) -> None:
         now_ns = time.monotonic_ns()
+        # Time spent stopped is no hang. If we were stopped too, the watcher may not know yet.
+        if now_ns - self._looked_ns > _LONGEST_GAP_NS:
+            stopped_until_ns = now_ns
+        self._looked_ns, self.latest_ns = now_ns, max(self.latest_ns, stopped_until_ns)
         finished = {segment.name: segment.finished() for segment in segments}
         before, self._finished = self._finished, finished
         if now_ns < self._flushed_by_ns:

@@ -20,7 +20,6 @@ from mpiprof.rank_agent.watcher import Watcher
 
 _OURS = re.compile(rf"mpiprof-([0-9a-f]{{16}}|{layout.SOCKET_OWNER})-\w+")
 _PATIENCE_FOR_AGGREGATOR_S = 0.5
-_PATIENCE_WITH_NO_SPOOL_S = 2.0
 _PATIENCE_FOR_CLEARING_S = 10
 _TIME_TO_LOCK_S = 60
 
@@ -115,12 +114,15 @@ def _empty(directory: str, settings: AgentSettings, link: Link) -> None:
         idle_watcher = Watcher(directory, traces_gpu=False)
         collector = Collector(settings, directory, identify(None, None), idle_watcher)
         sender = Sender(link, Spool(settings.incoming, collector.source))
+        sender.send_unsent(directory)
         with contextlib.suppress(OSError):
             collector.date_by_the_dead_agent()
         collector.look_for_processes()
         for chunk in collector.collect(last=True):
             sender.send(chunk)
-        if not sender.flush(_PATIENCE_FOR_AGGREGATOR_S):
-            sender.flush(_PATIENCE_WITH_NO_SPOOL_S)
-    finally:
+    except OSError:
+        raise  # It may work another time.
+    except Exception:  # What cannot be read now never will be.
         rank_directory.remove(directory)
+    else:
+        sender.finish(_PATIENCE_FOR_AGGREGATOR_S, directory)

@@ -11,11 +11,17 @@ from itertools import groupby, islice
 from mpiprof.protocol import layout
 from mpiprof.protocol.chunks import ProcessUpdate
 from mpiprof.protocol.layout import BlockHeader, SegmentHeader
+from mpiprof.protocol.limits import is_sound
 from mpiprof.protocol.records import CELLS, EVENTS, CountersCell, OpenCudaCallCell, ThreadCell
 
 _COMPARED_BYTES = 16 * layout.CELL_BYTES
 _BLOCKS_A_BATCH = 8  # Few enough to stay in the cache while it is split into planes.
 
+_EVENTS_A_BLOCK = {
+    kind: (layout.BLOCK_BYTES - layout.LARGEST_EVENT_BYTES) // ctypes.sizeof(event)
+    for kind, event in EVENTS.items()
+}
+_MOST_CELLS = (layout.RING_OFFSET - layout.CELLS_OFFSET) // layout.CELL_BYTES
 _KINDS = {cell: kind for kind, cell in CELLS.items()}
 
 _barrier = threading.Lock()
@@ -38,7 +44,9 @@ class Segment:
         self._file = file
         self._memory = mmap.mmap(file, 0)
         self._header = SegmentHeader.from_buffer(self._memory)
-        self._table_type = BlockHeader * self._header.block_count
+        # A stray write of the application's can change anything here, so nothing is believed.
+        room = max(len(self._memory) - layout.RING_OFFSET, 0) // layout.BLOCK_BYTES
+        self._table_type = BlockHeader * min(self._header.block_count, room)
         self._blocks = self._table_type.from_buffer(self._memory, layout.BLOCK_TABLE_OFFSET)
         self._table_when_drained = b""
         self._strings_sent = 0
@@ -72,10 +80,11 @@ class Segment:
         self._header.abort_shipped = 1
 
     def counters(self) -> CountersCell | None:
-        if not (cell := self._header.counters_cell):
+        if not 0 < (cell := self._header.counters_cell) < _MOST_CELLS:
             return None
         offset = layout.CELLS_OFFSET + cell * layout.CELL_BYTES
-        return CountersCell.from_buffer_copy(self._memory, offset)
+        found = CountersCell.from_buffer_copy(self._memory, offset)
+        return found if is_sound(found) else None
 
     def finished(self) -> int:
         """A number that changes when a call, a range or GPU work ends. As of the last update."""
@@ -94,7 +103,9 @@ class Segment:
 
     def text(self, string: int) -> str:
         length = int.from_bytes(self._read(layout.STRINGS_OFFSET, string, string + 4), "little")
-        return self._read(layout.STRINGS_OFFSET + string + 4, 0, length).decode(errors="replace")
+        return self._read(layout.STRINGS_OFFSET, string + 4, string + 4 + length).decode(
+            errors="replace"
+        )
 
     def is_filling_up(self) -> bool:
         states = bytes(self._blocks)[:: ctypes.sizeof(BlockHeader)]
@@ -113,6 +124,8 @@ class Segment:
             # Read after the state, or a block that has just filled could show an older count.
             block = BlockHeader.from_buffer_copy(self._blocks[index])
             block.state = state
+            if not block.shipped <= block.written <= _EVENTS_A_BLOCK.get(block.kind, -1):
+                continue  # The merge counts its events as dropped.
             if state == layout.BLOCK_FULL or block.written > block.shipped:
                 found.append((index, block))
         self._table_when_drained = b"" if found else table
@@ -178,4 +191,5 @@ class Segment:
 
     def _read(self, region: int, start: int, end: int) -> bytes:
         _fence()
-        return self._memory[region + start : region + end]
+        limit = layout.CELLS_OFFSET if region < layout.CELLS_OFFSET else layout.RING_OFFSET
+        return self._memory[region + start : min(region + end, limit)]

@@ -1,10 +1,16 @@
 """Getting chunks to the aggregator, or failing that to the spool. It never waits for long."""
 
+import contextlib
+import os
 import time
 from dataclasses import dataclass
 
+import msgpack
+
+from mpiprof.protocol import chunk_file, layout
 from mpiprof.protocol.chunks import PING, Chunk, acknowledgement, reading_from, stamped
 from mpiprof.protocol.notes import ClockReading
+from mpiprof.rank_agent import rank_directory
 from mpiprof.rank_agent.link import Link
 from mpiprof.rank_agent.spool import Spool
 
@@ -12,6 +18,7 @@ _RESEND_AFTER_S = 1.0
 _SPOOL_AFTER_S = 0.5  # With the time between chunks, a kill then costs less than a second.
 _SPOOL_ABOVE_BYTES = 4 << 20
 _DROP_ABOVE_BYTES = 16 << 20
+_PATIENCE_WITH_NO_SPOOL_S = 2.0
 _PINGS = 8
 _PATIENCE_FOR_PING_S = 0.02
 
@@ -26,6 +33,7 @@ class _Waiting:
 class Sender:
     def __init__(self, link: Link, spool: Spool) -> None:
         self.chunks_dropped = 0
+        self.spool_error: str | None = None
         self.only_spools = not link.is_possible
         self._link = link
         self._spool = spool
@@ -90,13 +98,32 @@ class Sender:
             self._spool_all()
         return self.is_idle
 
+    def finish(self, patience_s: float, directory: str) -> bool:
+        """Remove the rank's directory once all is on disk. Give False if it has to stay."""
+        is_safe = self.flush(patience_s) or self.flush(_PATIENCE_WITH_NO_SPOOL_S)
+        if is_safe or not self._spool.has_report():
+            rank_directory.remove(directory)
+            return True
+        unsent = os.path.join(directory, layout.UNSENT_FILE)
+        with contextlib.suppress(OSError), open(f"{unsent}.new", "wb") as file:
+            chunk_file.append(file.fileno(), (each.encoded for each in self._waiting.values()))
+            os.replace(file.name, unsent)
+        return False
+
+    def send_unsent(self, directory: str) -> None:
+        """Those that an earlier sender had to leave there."""
+        for piece in chunk_file.scan(rank_directory.read(directory, layout.UNSENT_FILE)):
+            if piece.chunk:
+                self.send(Chunk(*msgpack.unpackb(piece.chunk)[1:]))
+
     def _waiting_bytes(self) -> int:
         return sum(len(waiting.encoded) for waiting in self._waiting.values())
 
     def _spool_all(self) -> None:
         try:
             self._spool.append(waiting.encoded for waiting in self._waiting.values())
-        except OSError:
+        except OSError as error:
+            self.spool_error = error.strerror
             self._spool_retry_at = time.monotonic() + _SPOOL_AFTER_S
         else:
             self._waiting.clear()

@@ -26,6 +26,10 @@ class Spool:
         self._name = source + chunk_file.SUFFIX
         self._path = ""
 
+    def has_report(self) -> bool:
+        """With none, as when it has been deleted, the data is of no use to anyone."""
+        return os.path.isdir(self._incoming)
+
     def append(self, chunks: Iterable[bytes]) -> None:
         self._path = self._path or place_in_spool(self._incoming, self._name)
         # Closed each time, which makes a network file system pass it on.

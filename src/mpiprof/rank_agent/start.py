@@ -9,7 +9,7 @@ import sys
 
 if __name__ == "__main__":
     import_path, helper, *arguments = sys.argv[1:]
-    sys.path += import_path.split(os.pathsep)
+    sys.path += import_path.split("\t")
 
     status = 0
     if helper == "choose-gpu":

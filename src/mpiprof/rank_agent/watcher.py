@@ -11,8 +11,9 @@ from typing import NamedTuple
 from mpiprof.protocol import layout
 from mpiprof.protocol.notes import MissedProcess
 from mpiprof.rank_agent import nvml, rank_directory
+from mpiprof.rank_agent.stops import Stops
 
-_MPI = re.compile(rb"/libmpi(ch|_abi|_cray|_(gnu|intel|nvidia)\w*)?\.so")
+_MPI = re.compile(rb"/libmpi(ch|_\w+)?\.so")
 _CUDA = re.compile(rb"/libcuda\.so")
 _OURS = b"/libmpiprof.so"
 _MPS = b"nvidia-cuda-mps"
@@ -39,6 +40,8 @@ class Watcher:
     def __init__(self, directory: str, *, traces_gpu: bool) -> None:
         self.missed: dict[int, MissedProcess] = {}
         self.programs: list[bytes] = []
+        self.stops = Stops()
+        self.recording: set[int] = set()  # The processes that have a segment.
         self._application = 0
         self._directory = directory
         self._traces_gpu = traces_gpu
@@ -62,16 +65,22 @@ class Watcher:
             self._look()
 
     def _look(self) -> None:
-        settled = {}
+        settled, states, cpu_ticks = {}, {}, 0
         for pid in _tree(self._application):
             with contextlib.suppress(OSError):  # It has just ended, or is hidden from us.
-                now, before = _sight(pid), self._settled.get(pid)
+                name, fields = _status(pid)
+                states[pid] = fields[0]
+                cpu_ticks += int(fields[11]) + int(fields[12])
+                now, before = _sight(name, fields), self._settled.get(pid)
                 unchanged = before and before in (now, now._replace(size=None))
                 if pid in self.missed or _MPS in now.name:
                     continue
                 if sighting := before if unchanged else self._examine(pid, now):
                     settled[pid] = sighting
         self._settled = settled
+        working = {states[pid] for pid in self.recording & states.keys()}
+        is_stopped = (working or {states.get(self._application, b"")}) == {b"T"}
+        self.stops.note(is_stopped=is_stopped, cpu_ticks=cpu_ticks)
 
     def note_daemons(self) -> None:
         """Call it once the application has ended well."""
@@ -86,7 +95,7 @@ class Watcher:
         except PermissionError:
             verdict = _judge_privileged(pid)
         command = _read(pid, "cmdline")
-        if not command or _sight(pid).image != sighting.image:
+        if not command or _sight(*_status(pid)).image != sighting.image:
             return None  # In the middle of an exec it can look like anything.
         if verdict is None:
             return sighting._replace(size=None)
@@ -124,9 +133,13 @@ class Watcher:
         return _Verdict(_name_uses(uses_mpi, uses_cuda), cause)
 
 
-def _sight(pid: int) -> _Sighting:
+def _status(pid: int) -> tuple[bytes, list[bytes]]:
+    """Give its name, and the fields of proc(5) from the third on."""
     name, _, rest = _read(pid, "stat").rpartition(b") ")
-    fields = rest.split()  # From field 3 of proc(5).
+    return name, rest.split()
+
+
+def _sight(name: bytes, fields: list[bytes]) -> _Sighting:
     return _Sighting(name, image=(*fields[23:26], *fields[45:49]), size=fields[20])
 
 

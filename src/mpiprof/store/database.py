@@ -37,7 +37,9 @@ def connect(scratch: Path, *, is_small: bool = False) -> duckdb.DuckDBPyConnecti
 
 def file_to_read(path: Path) -> str:
     """DuckDB would expand a pattern or a ~ in the path."""
-    return quoted(glob.escape(str(path.absolute())))
+    text = str(path.absolute())
+    # A pattern cannot match a backslash, and one that matches nothing is taken as it stands.
+    return quoted(text if os.sep == "/" and "\\" in text else glob.escape(text))
 
 
 def read_parquet(*paths: Path) -> str:

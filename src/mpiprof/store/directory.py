@@ -1,11 +1,14 @@
 """The places inside a report directory."""
 
 import contextlib
+import os
 import shutil
+import stat
 from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
 
+from mpiprof.errors import UsageError
 from mpiprof.protocol import chunk_file
 from mpiprof.store.schema import TABLES
 
@@ -18,6 +21,18 @@ def table_pieces(tables: Path, name: str) -> list[Path]:
     """A large table is several files, since joining them would mean writing it twice."""
     later = (table_file(tables, name, piece) for piece in count(1))
     return [table_file(tables, name), *takewhile(Path.exists, later)]
+
+
+def replace_text(path: Path, text: str) -> None:
+    """All of it or none, and never through a link."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -60,6 +75,35 @@ class ReportDirectory:
         return [
             path for name in TABLES for path in table_pieces(self.tables, name) if path.exists()
         ]
+
+    @property
+    def origin(self) -> int:
+        """Stays as the directory is renamed, and changes when it is copied or unpacked."""
+        return self.path.stat().st_ino
+
+    def was_made_here(self, origin: int | None) -> bool:
+        """Only then may the paths in it lead us to other files."""
+        return origin == self.origin and self.path.stat().st_uid == os.getuid()
+
+    def refuse_links(self) -> None:
+        """In a report from someone else, one could lead anywhere, and a FIFO would never end."""
+        waiting = [self.manifest, self.tables, self.incoming]
+        while waiting:
+            with contextlib.suppress(OSError):  # Whoever reads it says so.
+                mode = (path := waiting.pop()).lstat().st_mode
+                if stat.S_ISDIR(mode):
+                    waiting += path.iterdir()
+                elif not stat.S_ISREG(mode):
+                    raise UsageError(
+                        f"{path} is a link or a special file, which mpiprof does not open inside "
+                        "a report: remove it, or copy a report that you trust with `cp -rL`."
+                    )
+
+    def sync_tables(self) -> None:
+        """Ahead of deleting what they were made from."""
+        for path in (*self.table_files(), self.manifest):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
 
     def remove_scratch(self) -> None:
         """Remove what a killed merge left among the tables."""

@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 
 from mpiprof.errors import UsageError
+from mpiprof.store.directory import replace_text
 
 FORMAT = "mpiprof report"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class UnreadableManifestError(UsageError):
@@ -140,6 +141,10 @@ class Manifest:
     checksums: dict[str, int] = field(default_factory=dict)
     damage: list[str] = field(default_factory=list)
     run_arguments: list[str] = field(default_factory=list)
+    launches_itself: bool = False
+    origin: int | None = None
+    lacks_names: bool = False
+    format_version: int = FORMAT_VERSION
 
     @property
     def name(self) -> str:
@@ -151,10 +156,8 @@ class Manifest:
         return not self.limits.no_gpu and not self.other_injection
 
     def write(self, path: Path) -> None:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-        draft.replace(path)
+        content = {"format": FORMAT, **dataclasses.asdict(self)}
+        replace_text(path, json.dumps(content, indent=2) + "\n")
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":

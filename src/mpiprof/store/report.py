@@ -15,7 +15,7 @@ from mpiprof.errors import UsageError
 from mpiprof.store import database
 from mpiprof.store.directory import table_pieces
 from mpiprof.store.manifest import Manifest
-from mpiprof.store.schema import TABLES
+from mpiprof.store.schema import ADDED_IN, CHANGED_IN, TABLES
 
 _SMALL_BYTES = 1 << 20
 
@@ -75,11 +75,14 @@ def open_tables(
         connection.execute("CREATE SCHEMA stored")
         for name, columns in TABLES.items():
             pieces = table_pieces(tables, name)
-            if fault := _define(name, pieces, manifest.checksums.get(name), connection):
+            empty = f"FROM {database.empty_table(columns)}"
+            is_older = manifest.format_version < CHANGED_IN.get(name, 1)
+            if not is_older or name not in ADDED_IN or pieces[0].exists():
+                ahead = f"{empty} UNION ALL BY NAME " * is_older
+                if not (fault := _define(name, ahead, pieces, manifest, connection)):
+                    continue
                 damage.append(f"{tables.name}/{pieces[0].name} {fault}")
-                connection.execute(
-                    f"CREATE OR REPLACE VIEW stored.{name} AS FROM {database.empty_table(columns)}"
-                )
+            connection.execute(f"CREATE OR REPLACE VIEW stored.{name} AS {empty}")
         try:
             yield Report(manifest, connection, damage, running, path)
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
@@ -88,15 +91,21 @@ def open_tables(
 
 
 def _define(
-    name: str, pieces: list[Path], checksum: int | None, connection: duckdb.DuckDBPyConnection
+    name: str,
+    ahead: str,
+    pieces: list[Path],
+    manifest: Manifest,
+    connection: duckdb.DuckDBPyConnection,
 ) -> str | None:
     """Give what is wrong with the table, if its view could not be made."""
     try:
         if not pieces[0].stat().st_size:
             return "is empty"
-        connection.execute(f"CREATE VIEW stored.{name} AS FROM {database.read_parquet(*pieces)}")
+        connection.execute(
+            f"CREATE VIEW stored.{name} AS {ahead}FROM {database.read_parquet(*pieces)}"
+        )
         # DuckDB would read most damaged pages as other numbers.
-        if checksum in (None, _checksum(pieces)):
+        if manifest.checksums.get(name) in (None, _checksum(pieces)):
             return None
         return "does not match its checksum"
     except FileNotFoundError:

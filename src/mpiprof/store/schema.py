@@ -11,6 +11,10 @@ _SHAPE = {f"{part}_{axis}": INT for part in ("grid", "block") for axis in "xyz"}
 _KERNEL = {**_PROCESS, "device": INT, "kernel": LONG}
 _RANGE = {"name": TEXT, "domain": TEXT}
 
+# The format version in which a table came, or last gained a column.
+CHANGED_IN = {"ranks": 2, "stops": 2}
+ADDED_IN = {"stops": 2}
+
 TABLES: dict[str, dict[str, str]] = {
     # Who ran
     "ranks": {
@@ -39,7 +43,10 @@ TABLES: dict[str, dict[str, str]] = {
         "abort_ns": LONG,
         "outside_signal": INT,
         "outside_signal_ns": LONG,
+        "claimed_rank": INT,
+        "agent_error": TEXT,
     },
+    "stops": {"rank": INT, **_SPAN},
     "processes": {
         **_PROCESS,
         "pid": INT,

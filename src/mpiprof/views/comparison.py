@@ -8,6 +8,7 @@ from rich.text import Text
 
 from mpiprof.analysis.comparison import Change, Comparison
 from mpiprof.analysis.wording import brief, counted
+from mpiprof.saying import printable
 from mpiprof.views import units
 
 _MOST_ROWS = 6
@@ -17,7 +18,7 @@ def print_comparison(comparison: Comparison, output: IO[str]) -> None:
     console = Console(file=output, highlight=False, markup=False, emoji=False)
     for title, run in (("Before", comparison.before), ("After", comparison.after)):
         facts = ", ".join(filter(None, [counted(run.ranks_expected, "rank"), run.status, run.part]))
-        console.print(Text(units.printable(f"{title}: {brief(run.command)} ({facts})")))
+        console.print(Text(printable(f"{title}: {brief(run.command)} ({facts})")))
     table = Table.grid(padding=(0, 0, 0, 2))
     name_width = max(console.width - 42, 10)
     table.add_column(max_width=name_width, no_wrap=True, overflow="crop")
@@ -42,7 +43,7 @@ def _cells(change: Change, name_width: int) -> list[Text]:
     sign, style = ("+", "red") if change.change_ns > 0 else ("-", "blue")
     percent = "new" if change.change_percent is None else f"{change.change_percent:+,.1f}%"
     return [
-        Text(units.shortened(f" {units.printable(change.name)}", name_width - 2)),
+        Text(units.shortened(f" {printable(change.name)}", name_width - 2)),
         *(Text(units.duration(time_ns)) for time_ns in (change.before_ns, change.after_ns)),
         Text(sign + units.duration(abs(change.change_ns)), style)
         if change.change_ns

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import IO, Any
 
-from mpiprof.views.units import printable
+from mpiprof.saying import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

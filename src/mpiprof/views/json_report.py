@@ -6,12 +6,11 @@ from typing import IO
 
 from mpiprof.analysis.summary import Analysis
 from mpiprof.analysis.table_names import JSON_TABLES
-from mpiprof.store.manifest import FORMAT_VERSION
 
 
 def write_json(analysis: Analysis, output: IO[str]) -> None:
     document = {
-        "format_version": FORMAT_VERSION,
+        "format_version": analysis.report.manifest.format_version,
         "run": dataclasses.asdict(analysis.run),
         "findings": [dataclasses.asdict(finding) for finding in analysis.findings],
         **{table: analysis.report.rows(f"FROM {table}") for table in JSON_TABLES},

@@ -13,9 +13,11 @@ _PACKETS_A_WRITE = 20_000
 _TRACK_ORDER = ("MPI", "NVTX", "OpenACC", "CUDA calls", "GPU")
 
 
-def write_perfetto(slices: Slices, output: IO[bytes], progress: Progress) -> None:
+def write_perfetto(slices: Slices, warning: str, output: IO[bytes], progress: Progress) -> None:
     """Traces joined end to end are one trace, so it is written in pieces."""
     writer, done = _Writer(), 0
+    if warning:
+        writer.warn(warning)
     for rank, host in slices.hosts.items():
         writer.begin_rank(rank, host)
         for each in slices.of_rank(rank):
@@ -39,6 +41,12 @@ class _Writer:
         encoded: bytes = self.trace.SerializeToString()
         self.trace = Trace()
         return encoded
+
+    def warn(self, text: str) -> None:
+        """The file travels without the report."""
+        track = self._new_track()
+        track.name = text
+        self._event(0, track.uuid, TrackEvent.TYPE_INSTANT).name = text
 
     def begin_rank(self, rank: int, host: str) -> None:
         self._busy_until.clear()

@@ -8,6 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from mpiprof.analysis.summary import Spread, Summary
+from mpiprof.saying import printable
 from mpiprof.views import units
 
 NARROWEST_NAME = 14
@@ -146,7 +147,7 @@ def _lines(tables: list[_Table], width: int) -> Iterator[Text]:
 
 
 def _names_and_numbers(table: _Table, width: int) -> list[tuple[str, str]]:
-    names = [table.title, *(f" {units.printable(row.name)}" for row in table.rows)]
+    names = [table.title, *(f" {printable(row.name)}" for row in table.rows)]
     columns = {}
     for head, cell_of in table.columns.items():
         cells = [head, *map(cell_of, table.rows)]

@@ -4,6 +4,7 @@ from typing import IO, Any
 
 from rich.cells import cell_len
 
+from mpiprof.saying import printable
 from mpiprof.views import units
 
 # The label stands for a kernel's other names, which can be thousands of characters long.
@@ -29,7 +30,7 @@ def print_result(columns: list[str], rows: list[dict[str, Any]], output: IO[str]
         columns,
         *(["NULL" if value is None else value for value in row.values()] for row in rows),
     ]
-    _print_aligned([[units.printable(str(cell)) for cell in cells] for cells in lines], output)
+    _print_aligned([[printable(str(cell)) for cell in cells] for cells in lines], output)
 
 
 def _print_aligned(lines: list[list[str]], output: IO[str]) -> None:
@@ -57,4 +58,4 @@ def _cell(column: str, value: Any) -> str:
         )
     if isinstance(value, float) and not column.endswith("_ns"):
         return units.number(value)
-    return units.duration(value) if column.endswith("_ns") else units.printable(str(value))
+    return units.duration(value) if column.endswith("_ns") else printable(str(value))

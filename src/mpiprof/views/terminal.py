@@ -11,6 +11,7 @@ from rich.text import Text
 from mpiprof.analysis.findings import Finding
 from mpiprof.analysis.summary import Summary
 from mpiprof.analysis.wording import brief, counted, name_ranks
+from mpiprof.saying import printable
 from mpiprof.views import summary_tables, units
 
 _SCREEN_LINES = 24
@@ -35,7 +36,7 @@ def print_summary(summary: Summary, report_path: str, output: IO[str]) -> None:
     for lines in _layouts(summary, min(max(console.width, _NARROWEST), _WIDEST)):
         if len(lines) < most_lines:
             break
-    for line in [*lines, Text.assemble(("Report: ", "bold"), units.printable(report_path))]:
+    for line in [*lines, Text.assemble(("Report: ", "bold"), printable(report_path))]:
         line.rstrip()
         console.print(line, soft_wrap=True)
 
@@ -83,7 +84,7 @@ def _heading(summary: Summary, width: int) -> Text:
     if summary.processes > run.ranks_expected:
         facts.insert(1, counted(summary.processes, "process"))
     tail = f" ({', '.join(facts)})"
-    heading = Text(f"mpiprof: {units.printable(run.command)}", style="bold")
+    heading = Text(f"mpiprof: {printable(run.command)}", style="bold")
     room = max(width - len(tail), 20)
     if heading.cell_len > room:
         heading.truncate(room - 3)
@@ -93,7 +94,7 @@ def _heading(summary: Summary, width: int) -> Text:
 
 def _state(summary: Summary) -> Iterator[Text]:
     if summary.run.part:
-        yield Text.assemble(("Only: ", "bold"), units.printable(summary.run.part))
+        yield Text.assemble(("Only: ", "bold"), printable(summary.run.part))
     if groups := [f"{name_ranks(ranks)} {doing}" for doing, ranks in summary.doing_now.items()]:
         more = ["`--table ranks` has the rest"] * (len(groups) > _MOST_GROUPS)
         yield Text.assemble(("Now: ", "bold"), "; ".join(groups[:_MOST_GROUPS] + more))
@@ -104,7 +105,7 @@ def _findings(findings: list[Finding], in_full: int) -> Iterator[Text]:
         fix = "" if finding.severity == "info" else f" {finding.fix}"
         yield Text.assemble(
             (f"{finding.severity} {finding.code}:", _SEVERITY_STYLES[finding.severity]),
-            units.printable(f" {finding.message}{fix}"),
+            printable(f" {finding.message}{fix}"),
         )
     if rest := findings[in_full:]:
         codes = ", ".join(finding.code for finding in rest)
@@ -156,9 +157,9 @@ def _speed_of_light(summary: Summary, most_rows: int, width: int) -> Iterator[Te
         rest = f"{numbers}  {kernel['bound'] or '-'}{'*' * bool(kernel['counters_shared'])}"
         if all(kernel[column] is None for column in _COUNTER_COLUMNS):
             rest = f"   {kernel['counters_note']}"
-        yield line(f" {units.printable(kernel['label'])}", rest)
+        yield line(f" {printable(kernel['label'])}", rest)
     if any(kernel["counters_shared"] for kernel in kernels):
         yield from _wrap(Text(" * Other ranks shared the GPU, and so its L2 and DRAM."), width)
     if hottest := next((kernel for kernel in kernels if kernel["advice"]), None):
-        advice = f" {units.printable(brief(hottest['label']))}: {hottest['advice']}"
+        advice = f" {printable(brief(hottest['label']))}: {hottest['advice']}"
         yield from _wrap(Text(advice), width)

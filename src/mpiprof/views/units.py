@@ -48,8 +48,3 @@ def shortened(name: str, width: int) -> str:
     start = set_cell_size(name, width // 3).rstrip(".")
     end = set_cell_size(name[::-1], width - cell_len(start) - 3)[::-1].lstrip(".")
     return f"{start}...{end}"
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name or an argument cannot drive the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

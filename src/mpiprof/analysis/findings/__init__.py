@@ -15,6 +15,7 @@ from mpiprof.analysis.findings import (
     lost,
     missed,
     placement,
+    ranks,
 )
 from mpiprof.analysis.findings.finding import Finding, Severity
 from mpiprof.analysis.outcome import Outcome
@@ -30,6 +31,7 @@ def find_all(report: Report, outcome: Outcome, selection: Selection, part: Part)
     found = [
         *(hang.find(report, outcome) if part == WHOLE else ()),
         *lost.find(report, outcome),
+        *ranks.find(report, is_whole_run=not part.is_in_time),
         *missed.find(report, outcome),
         *gpu.find(
             report, outcome, filtered=selection.filters.given or report.manifest.counters.given

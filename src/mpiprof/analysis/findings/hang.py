@@ -18,10 +18,22 @@ _LEAST_FOR_A_CYCLE_NS = 100_000_000
 _LEAST_OTHERWISE_NS = 2_000_000_000
 
 _OPEN = """
-WITH polling AS (
-    SELECT rank, function, polls.start_ns, NULL AS communicator, NULL AS peer, NULL AS tag
+WITH spinning AS (
+    SELECT rank, process, function, polls.start_ns
     FROM stored.mpi_polls AS polls JOIN stored.ranks USING (rank)
-    WHERE polls.start_ns + duration_ns > end_ns - 1e9 AND polls.start_ns + duration_ns > progress_ns
+    WHERE polls.start_ns + duration_ns > greatest(end_ns - 1e9, progress_ns)
+), pending AS (
+    -- A test does not say what it is for. A receive that has not completed is the likeliest.
+    SELECT rank, process, any_value(communicator) AS communicator, any_value(peer) AS peer,
+        any_value(tag) AS tag
+    FROM stored.mpi_events SEMI JOIN spinning USING (rank, process) WHERE request IS NOT NULL
+    GROUP BY rank, process, request HAVING bool_and(stage = 'started')
+    QUALIFY row_number() OVER (
+        PARTITION BY rank, process ORDER BY bool_or(action = 'receive') DESC, request DESC) = 1
+), polling AS (
+    SELECT spinning.rank, function, start_ns, communicator, peer, tag
+    FROM spinning LEFT JOIN pending ON spinning.rank = pending.rank
+        AND spinning.process = pending.process AND function LIKE 'MPI_Test%'
 ), calls AS (
     SELECT rank, function, start_ns, if(function = 'MPI_Finalize', 1, communicator) AS communicator,
         peer, tag
@@ -111,7 +123,7 @@ def _who_is_awaited(
             awaited[rank] = [call["peer"]] if call["peer"] not in (None, -1) else []
         elif call["communicator"]:
             # A wait for a non-blocking collective is under another name than its peers'.
-            name = "" if call["function"].startswith("MPI_Wait") else call["function"]
+            name = "" if call["function"].startswith(("MPI_Wait", "MPI_Test")) else call["function"]
             awaited[rank] = [gathering := (call["communicator"], name)]
             arrived[gathering].add(rank)
     members = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from signal import SIGTERM
 
 from mpiprof.analysis.findings.finding import Finding
+from mpiprof.analysis.findings.ranks import exited_without_finalize
 from mpiprof.analysis.outcome import Failure, Outcome
 from mpiprof.analysis.wording import counted, name_ranks, name_signal, seconds
 from mpiprof.store.report import Report
@@ -23,6 +24,7 @@ def find(report: Report, outcome: Outcome) -> Iterator[Finding]:
         yield from _ranks_cut_off(report)
     yield from _dropped_events(report)
     yield from _lost_totals(report)
+    yield from _folded_names(report)
 
 
 def _failure(report: Report, outcome: Outcome) -> Iterator[Finding]:
@@ -31,6 +33,15 @@ def _failure(report: Report, outcome: Outcome) -> Iterator[Finding]:
         message = f"Rank {failure.rank} {how} after {seconds(failure.at_ns)}."
         yield Finding(
             "rank_failed", "error", [failure.rank], message + _waiting(report, failure.rank), fix
+        )
+    elif outcome.status == "failed" and (ranks := exited_without_finalize(report)):
+        yield Finding(
+            "rank_failed",
+            "error",
+            ranks,
+            f"The launcher exited with status {outcome.exit_code}, after {name_ranks(ranks)} had "
+            f"left without MPI_Finalize.{_waiting(report, None)}",
+            "See finalize_not_called.",
         )
     elif outcome.status == "failed":
         yield Finding(
@@ -148,7 +159,10 @@ def _dropped_events(report: Report) -> Iterator[Finding]:
             f"The trace lacks {row['dropped']:,} of {row['made']:,} events, on "
             f"{name_ranks(row['ranks'])}. Totals of the whole run are still exact"
             + (", but time on the GPU is an estimate." if estimates else "."),
-            "Raise --buffer-size. A process takes at most a 16th of what /dev/shm has to spare.",
+            "See agent_failed."
+            if report.values("FROM stored.ranks WHERE agent_error IS NOT NULL")
+            else "Raise --buffer-size. A process takes at most a 16th of what /dev/shm has to "
+            "spare.",
         )
 
 
@@ -162,4 +176,28 @@ def _lost_totals(report: Report) -> Iterator[Finding]:
             ranks,
             f"The totals of {name_ranks(ranks)} are too low: there was no room to keep them all.",
             "Free some of /dev/shm, and check that the program ends the NVTX ranges that it opens.",
+        )
+
+
+def _folded_names(report: Report) -> Iterator[Finding]:
+    rows = report.rows(
+        """SELECT name, noun, list(DISTINCT rank) AS ranks, sum(count) AS count FROM (
+            SELECT rank, if(name = '(other ranges)', name, domain) AS name, 'NVTX range' AS noun,
+                count
+            FROM stored.nvtx_totals WHERE name = '(other ranges)' OR domain = '(other domains)'
+            UNION ALL SELECT rank, mangled, 'kernel launch', launches
+            FROM stored.kernel_totals JOIN stored.kernel_names USING (kernel)
+            WHERE mangled = '(other kernels)'
+        ) GROUP BY name, noun ORDER BY count DESC, name"""
+    )
+    if rows:
+        ranks = sorted({rank for row in rows for rank in row["ranks"]})
+        merged = (f"{counted(row['count'], row['noun'])} as {row['name']}" for row in rows)
+        yield Finding(
+            "names_folded",
+            "warning",
+            ranks,
+            f"The names on {name_ranks(ranks)} were too many or too long to keep, so the report "
+            f"has {' and '.join(merged)}. Their counts and times are still exact.",
+            "Use names that repeat: put a step's number in a range's payload, not in its name.",
         )

@@ -11,6 +11,9 @@ from mpiprof.mpi_family import MpiFamily
 from mpiprof.store.manifest import Manifest
 from mpiprof.store.report import Report
 
+_NAME_THE_LAUNCHER = (
+    "A launcher that passes no environment on must be named with --launcher, ahead of the program."
+)
 _WHY_MISSED = {
     "environment": (
         "its environment had been scrubbed",
@@ -109,6 +112,19 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
         )
         return
     for row in report.rows(
+        """SELECT list_sort(list(DISTINCT rank)) AS ranks, min(mpi_library) AS library
+        FROM stored.processes WHERE mpi_state = 'unreachable' HAVING count(*) > 0"""
+    ):
+        yield Finding(
+            "mpi_not_seen",
+            "warning",
+            row["ranks"],
+            f"Calls through {row['library']} were not recorded: it is a second MPI in the "
+            "process, or the system does not let its symbols be changed in memory.",
+            "Have the program load one MPI library, and check the policy of SELinux.",
+        )
+        return
+    for row in report.rows(
         """SELECT list(rank ORDER BY rank) AS ranks, min(static_mpi) AS program
         FROM stored.ranks WHERE static_mpi IS NOT NULL HAVING count(*) > 0"""
     ):
@@ -120,7 +136,20 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "Link it with MPI's shared library: drop -static, or set CRAYPE_LINK_TYPE=dynamic.",
         )
         return
-    if not report.manifest.program_links_mpi or outcome.status != "complete":
+    if outcome.status != "complete":
+        return
+    if report.manifest.launches_itself and not report.values(
+        "SELECT 1 FROM stored.processes UNION SELECT 1 FROM stored.ranks WHERE rank > 0"
+    ):
+        yield Finding(
+            "mpi_not_seen",
+            "warning",
+            [],
+            "The command seems to launch a job itself, but none of its ranks was seen.",
+            _NAME_THE_LAUNCHER,
+        )
+        return
+    if not report.manifest.program_links_mpi:
         return
     if ranks := report.values(
         """SELECT rank FROM stored.ranks WHERE data = 'final' AND rank NOT IN (
@@ -133,7 +162,8 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "warning",
             ranks,
             f"The program links MPI, but no call of MPI_Init was seen on {name_ranks(ranks)}.",
-            "Check that the program is not setuid, and that it calls MPI_Init and not PMPI_Init.",
+            "Check that the program is not setuid, and does not load MPI with dlmopen."
+            + f" {_NAME_THE_LAUNCHER}" * (not report.manifest.launcher),
         )
 
 

@@ -32,6 +32,11 @@ SELECT rank, if(is_unmatched, NULL, cause) AS cause, site, pattern, from_ns, to_
     (weight * (if(is_unmatched, end_ns, to_ns) - from_ns))::BIGINT AS length_ns
 FROM timed WHERE is_unmatched OR (cause IS NOT NULL AND to_ns - from_ns > bound_ns + 1000);
 
+-- A rank that is stopped does not wait. A stop's ends are known only roughly.
+UPDATE waiting_calls SET length_ns = greatest(length_ns - stops.duration_ns, 0)
+FROM stored.stops WHERE stops.rank = waiting_calls.rank
+    AND start_ns + duration_ns // 2 BETWEEN from_ns AND to_ns AND 2 * length_ns > duration_ns;
+
 INSERT INTO direct_waits
 SELECT rank, cause, site, pattern, count(*), sum(length_ns) FROM waiting_calls GROUP BY ALL;
 

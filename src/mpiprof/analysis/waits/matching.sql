@@ -3,11 +3,12 @@
 CREATE TEMP TABLE mpi_processes AS
 SELECT rank, arg_max(process, events) AS process, max(events) AS events, any_value(clock) AS clock,
     any_value(clock_error_ns) AS error_ns
-FROM stored.processes JOIN stored.ranks USING (rank) WHERE mpi_state = 'recorded' GROUP BY rank;
+FROM stored.processes JOIN stored.ranks USING (rank)
+WHERE mpi_state IN ('recorded', 'unreachable') AND claimed_rank IS NULL GROUP BY rank;
 
 CREATE TEMP TABLE other_mpi_processes AS
 SELECT rank, process FROM stored.processes ANTI JOIN mpi_processes USING (rank, process)
-WHERE mpi_state = 'recorded';
+WHERE mpi_state IN ('recorded', 'unreachable');
 
 CREATE TEMP TABLE mpi_starters AS
 SELECT DISTINCT rank FROM stored.mpi_totals WHERE function SIMILAR TO 'MPI_(Init|Session).*';

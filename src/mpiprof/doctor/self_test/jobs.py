@@ -5,12 +5,12 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_PYTHON = (sys.executable, "-P", "-m")
+from mpiprof.own_python import module_command
+
 _GRACE_S = 3
 # With these, `run` would start a step on every node, or wait for other ranks.
 _OF_LAUNCHERS = ("SLURM_", "OMPI_", "PMI", "PALS_", "FLUX_", "MPI_LOCAL")
@@ -25,9 +25,9 @@ class Job:
 
 def run_job(report: Path, options: list[str] | None, limit_s: float) -> Job:
     """With no options, the program runs bare."""
-    command = [*_PYTHON, "mpiprof.doctor.self_test.program"]
+    command = module_command("mpiprof.doctor.self_test.program")
     if options is not None:
-        command = [*_PYTHON, "mpiprof", "run", "-o", str(report), *options, "--", *command]
+        command = [*module_command("mpiprof"), "run", "-o", str(report), *options, "--", *command]
     printed, said = report.with_suffix(".out"), report.with_suffix(".log")
     # Files, since a process that hangs in the driver would hold a pipe open.
     with printed.open("wb") as output, said.open("wb") as errors:

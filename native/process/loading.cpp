@@ -1,0 +1,33 @@
+// What we do when the process starts, and each time that it loads a library.
+#include <cerrno>
+
+#include "mpi/interposing.h"
+#include "process/joining.h"
+#include "ring/loaded_elf.h"
+#include "ring/support.h"
+
+namespace mpiprof {
+namespace {
+
+void on_load() {
+  static bool has_started;
+  const int saved_errno = errno;
+  if (!std::exchange(has_started, true)) join_as_new_rank();
+  mpi::interpose_on_new_libraries();
+  errno = saved_errno;
+}
+
+// A program built for gprof has the hook below itself, and calls its own without looking it up.
+__attribute__((constructor)) void on_start() {
+  for_each_loaded_elf(0, [](LoadedElf& module) {
+    if (!*module.path()) module.redefine("__gmon_start__", uintptr_t(on_load));
+  });
+  on_load();
+}
+
+}  // namespace
+}  // namespace mpiprof
+
+// Every library calls this hook of gprof's, if it exists, once it is linked and ahead of its
+// constructors. Wrapping dlopen instead would change whose search path that uses.
+MPIPROF_EXPORT void __gmon_start__() { mpiprof::on_load(); }
