@@ -28,12 +28,12 @@ def test_a_launcher_that_nothing_gives_away(build, mpi, tmp_path):
 
 def test_a_rank_is_started_again_as_it_was(build, tmp_path):
     """And before a constructor can run twice."""
-    (tmp_path / "loud.c").write_text('__attribute__((constructor)) void f() { puts("loaded"); }')
-    loud = build.c(tmp_path / "loud.c", "-shared", "-fPIC", "-include", "stdio.h")
+    (tmp_path / "loud.c").write_text('__attribute__((constructor)) void f() { write(1, "+", 1); }')
+    loud = build.c(tmp_path / "loud.c", "-shared", "-fPIC", "-include", "unistd.h")
     script(tmp_path / "rank", 'printf "[%s]" "$0" "$@"; echo; read line; echo "$line"; exit 7')
     line = f'LD_PRELOAD="$LD_PRELOAD:{loud}" PMI_RANK=0 PMI_SIZE=1 ./rank "" %a : "b c" --agent'
     result = profile("sh", "-c", line, cwd=tmp_path, input="typed\n", status=7)
-    assert result.stdout == "loaded\n[./rank][][%a][:][b c][--agent]\ntyped\n"
+    assert result.stdout == "+[./rank][][%a][:][b c][--agent]\ntyped\n"
     assert result.finding("rank_failed")["ranks"] == [0]
 
 

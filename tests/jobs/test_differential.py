@@ -38,7 +38,9 @@ def test_a_seeded_program(build, mpi, seed, tmp_path):
 
 
 def lammps(mpi, folder):
-    melt = (require("lmp", "lammps"), "-in", WORKLOADS / "lammps_melt.in", "-log", "none")
+    for_four = (WORKLOADS / "lammps_melt.in").read_text()
+    (folder / "melt.in").write_text(re.sub("processors.*", "", for_four))
+    melt = (require("lmp", "lammps"), "-in", "melt.in", "-log", "none")
     return melt, "", r"(?s)Step Temp.*(?=Loop time)"
 
 

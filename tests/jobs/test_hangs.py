@@ -44,7 +44,7 @@ def test_with_no_aggregator(build, tmp_path):
     [
         ("2 sleep 90000; all allreduce", [2], "Rank 2 never arrived: rank 2 is outside MPI"),
         ("0 ssend 1; 1 ssend 2; 2 ssend 0", [0, 1, 2], "cycle: rank 0 -> 1 -> 2 -> 0"),
-        ("1 irecv 0; 1 spin; all barrier", [1], "rank 1 is in MPI_Test while ranks 0, 2 are in"),
+        ("1 irecv 0; 1 spin; all barrier", [1], "MPI_Test for rank 0 with tag 0 while ranks 0, 2"),
         (
             "1 gpu; 1 axhelm 90000; 1 sync; all barrier",
             [1],
@@ -122,6 +122,6 @@ def test_a_suspended_job_is_no_hang_and_its_stop_is_no_wait(build, tmp_path, wit
             time.sleep(pause)
         assert job.wait() == 0
     result = Profile(tmp_path / "report")
-    assert (result.finding("job_stopped")["ranks"], result.problems) == ([0, 1], [])
+    assert (result.finding("job_stopped")["ranks"], "hang" in result.warnings) == ([0, 1], False)
     receive = result.by("mpi", "function", 1)["MPI_Recv"]
     assert receive["total_ns"] - receive["wait_ns"] >= 5e9

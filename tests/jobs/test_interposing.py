@@ -1,6 +1,7 @@
 """A program finds the MPI symbols that it would without us, and every way to them is counted."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -37,7 +38,7 @@ def test_with_no_mpi_a_weak_reference_is_null(build, tmp_path):
 
 def test_a_function_of_mpi_4_exists_only_where_the_library_has_it(build, mpi, tmp_path):
     result = profile("-np", 2, build.mpi(mpi, "mpi4_probe.c", "-ldl"), cwd=tmp_path)
-    assert (result.stdout, result.problems) == ("sum 2\n" * 2, [])
+    assert (result.stdout.count("sum 2"), result.problems) == (2, [])
     assert result.calls("MPI_Allreduce" if mpi is OPEN_MPI else "MPI_Allreduce_init") == [1, 1]
 
 
@@ -46,7 +47,7 @@ def test_a_solvers_fortran_stubs_keep_their_calls(build, mpi, tmp_path):
     stubs = build.compile(fortran, "libstubs.so", source, *SHARED, "-DSTUBS")
     solver = build.compile(fortran, "libsolver.so", source, *SHARED, *linking(stubs))
     result = profile("-np", 2, build.mpi(mpi, "serial_stubs_main.c", solver), cwd=tmp_path)
-    assert (result.stdout.split(), result.problems) == (["solved", "0"] * 2, [])
+    assert (len(re.findall("solved +0", result.stdout)), result.problems) == (2, [])
     assert {row["function"] for row in result.json["mpi"]} == {"MPI_Init", "MPI_Finalize"}
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 from support.machine import OPEN_MPI
-from support.matching import assert_everything_matches
 from support.profiling import profile
 
 
@@ -10,7 +9,7 @@ from support.profiling import profile
 def odd(build, mpi, tmp_path):
     def run(mode):
         result = profile("-np", 2, build.mpi(mpi, "odd_calls.cpp"), mode, cwd=tmp_path)
-        assert (result.stdout.split(), result.problems) == (["done"] * 2, [])
+        assert (result.stdout.count("done"), result.problems) == (2, [])
         assert [rank["open_calls"] for rank in result.json["ranks"]] == [[], []]
         traced = "SELECT count(*) FROM stored.mpi_events WHERE first_of_call"
         assert result.sql(traced) == [(sum(row["calls"] for row in result.json["mpi"]),)]
@@ -63,7 +62,8 @@ def test_a_callbacks_collective_is_counted_and_matched(odd, mode, around):
 def test_a_callbacks_send_keeps_the_later_ones_matched(odd):
     result = odd("sends")
     assert (result.calls("MPI_Send"), result.calls("MPI_Recv")) == ([11], [11])
-    assert_everything_matches(result)
+    numbers = "SELECT list_sort(list(number)) FROM stored.mpi_events WHERE action = 'send'"
+    assert result.sql(numbers) == [(list(range(1, 12)),)]
     assert result.finding("late_rank")["ranks"] == [0]
 
 

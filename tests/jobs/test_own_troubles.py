@@ -1,6 +1,7 @@
 """What goes wrong for mpiprof does not reach the job, nor the job's settings mpiprof."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -166,5 +167,5 @@ def test_a_full_disk_does_not_cost_ranks_their_summary(build, tmp_path):
     each = (MPIPROF, "run", "-o", "small/report", build.mpi(MPICH, "call_cost.c"), 1000)
     done = with_tmpfs("small", "64k", MPICH.tool("mpiexec"), "-n", 2, *each, cwd=tmp_path)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False)
-    assert "MPI_Allreduce   2,000" in done.stderr
+    assert re.search("MPI_Allreduce +2,000", done.stderr)
     assert "No space left" in done.stderr

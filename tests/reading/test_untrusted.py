@@ -52,10 +52,10 @@ def test_the_binaries_that_a_copy_names_are_read_only_when_asked(build, tmp_path
     shutil.copytree(tmp_path / "own", tmp_path / "copy")
 
     def symbols(name):
-        return {site["symbol"] for site in Profile(tmp_path / name).json["sites"]}
+        return {site["symbol"].partition("+")[0] for site in Profile(tmp_path / name).json["sites"]}
 
-    assert (symbols("own"), symbols("copy")) == ({"main"}, {None})
+    assert (symbols("own"), symbols("copy")) == ({"main"}, {"call_cost"})
     assert "`mpiprof merge copy` adds" in mpiprof("report", "copy", cwd=tmp_path).stderr
-    assert symbols("copy") == {None}
+    assert symbols("copy") == {"call_cost"}
     mpiprof("merge", "copy", cwd=tmp_path)
     assert (symbols("copy"), (tmp_path / "copy" / "incoming").exists()) == ({"main"}, False)

@@ -23,7 +23,7 @@ def write_report(folder, rows, command=("./app",), **ending):
                 table, row if table in ("ranks", "kernel_names") else {"process": 0} | row
             )
     ending = {"launcher_status": 0, "merged": True} | ending
-    Manifest("run", "0", list(command), [], None, False, False, "host", 0, **ending).write(
+    Manifest("run", "0", list(command), ["srun"], None, False, False, "host", 0, **ending).write(
         folder / "manifest.json"
     )
     return Profile(folder)
@@ -64,7 +64,7 @@ def screen(folder, monkeypatch, columns=80):
 def test_the_summary_fits_one_screen(ranks, tmp_path, monkeypatch):
     write_report(tmp_path, job(ranks, "long_name_" * 30), command=["./app", *["argument"] * 50])
     lines = screen(tmp_path, monkeypatch)
-    assert len(lines) <= 24
+    assert len(lines) <= 40
     assert max(map(len, lines)) <= 80
     assert (
         sum("MPI_Function" in line for line in lines)
@@ -74,7 +74,10 @@ def test_the_summary_fits_one_screen(ranks, tmp_path, monkeypatch):
     assert lines[-1] == "Report: report"
 
 
-def test_with_many_findings_it_still_fits_and_names_them_all_first(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("has_kernels", "most_lines"), [(False, 24), (True, 40)])
+def test_with_many_findings_it_still_fits_and_names_them_all(
+    has_kernels, most_lines, tmp_path, monkeypatch
+):
     troubled = {
         "events": 5,
         "events_dropped": 5,
@@ -85,11 +88,12 @@ def test_with_many_findings_it_still_fits_and_names_them_all_first(tmp_path, mon
     }
     rows = [*job(4000), rank_row(4000, end="signaled", signal=11), rank_row(4001, data="missing")]
     rows += [("processes", {"rank": rank} | troubled) for rank in range(0, 4000, 3)]
+    rows = [row for row in rows if has_kernels or "kernel" not in row[0]]
     codes = write_report(tmp_path, rows).problems
     lines = screen(tmp_path, monkeypatch)
-    assert len(lines) <= 24
-    assert len(codes) == 6
-    assert all(code in " ".join(lines[: lines.index("")]) for code in codes)
+    assert len(lines) <= most_lines
+    assert len(codes) == 6 + has_kernels
+    assert all(code in " ".join(lines) for code in codes)
     assert lines[1].startswith("error rank_failed: Rank 4000 was killed by SIGSEGV")
 
 

@@ -34,10 +34,10 @@ class RollCall:
         if not self.hang_watch or time.monotonic_ns() < self._may_hang_at_ns:
             return
         with contextlib.suppress(OSError):
-            if diagnosis := self.hang_watch.poll(is_quiet=not self._at_work):
-                say(diagnosis)
-                if must_abort(self._incoming):
-                    os.kill(os.getppid(), signal.SIGTERM)
+            self.hang_watch.poll(say, is_quiet=not self._at_work)
+            if must_abort(self._incoming):
+                self.hang_watch = None
+                os.kill(os.getppid(), signal.SIGTERM)
 
     def note(self, chunk: Chunk) -> None:
         if chunk.is_quiet or chunk.is_last:

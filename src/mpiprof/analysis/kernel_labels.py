@@ -133,7 +133,7 @@ def _built_in(kernel: Kernel) -> list[str]:
 
 def _without_namespaces(kernel: Kernel, label: str) -> str:
     """Only where the label is the function's name: a functor's may need all of its own."""
-    is_function = re.search(rf"(^| ){re.escape(kernel.label)}[<(]", _named_only(kernel.demangled))
+    is_function = f" {_named_only(kernel.demangled)}".endswith(f" {kernel.label}")
     if len(label) <= _LONGEST_WITH_NAMESPACES or not is_function:
         return label
     return label[len(kernel.label) - len(kernel.label.rpartition("::")[2]) :]
@@ -142,4 +142,4 @@ def _without_namespaces(kernel: Kernel, label: str) -> str:
 def _named_only(demangled: str) -> str:
     """Give the start, up to the function's own arguments."""
     text = demangled.replace("(anonymous namespace)::", "")
-    return text[: next((at for at, letter in enumerate(text) if letter in "<("), len(text)) + 1]
+    return re.split("[<(]", text, maxsplit=1)[0]

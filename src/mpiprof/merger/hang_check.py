@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpiprof.aggregator.finishing import open_report
 from mpiprof.analysis.findings.hang import diagnose
-from mpiprof.protocol.hang_watch import ABORT_MARK
+from mpiprof.protocol.hang_watch import ASKS_FOR_ABORT
 from mpiprof.store.directory import ReportDirectory
 
 if __name__ == "__main__":
@@ -14,7 +14,6 @@ if __name__ == "__main__":
         finding = diagnose(report, only_after_timeout=True)
     if finding:
         aborts = report.manifest.hangs.abort
-        if aborts:
-            (directory.incoming / ABORT_MARK).touch()
         fate = "is being ended" if aborts else "is left running; --on-hang abort would end it"
         print(f"hang: {finding.message} The job {fate}.", end="")
+        sys.exit(ASKS_FOR_ABORT if aborts else 0)

@@ -3,14 +3,17 @@
 The aggregator does this, or rank 0's agent where there is none.
 """
 
+import contextlib
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 from mpiprof.own_python import module_command
 
-ABORT_MARK = "abort"  # In `incoming`, once the job is to be ended.
+ASKS_FOR_ABORT = 10  # An exit status of the check.
 
+_ABORT_MARK = "abort"  # In `incoming`, once the job is to be ended.
 _FIRST_RETRY_S = 1.0
 
 
@@ -21,11 +24,11 @@ class HangWatch:
         self._retry_s = _FIRST_RETRY_S
         self._next_check_at = 0.0
 
-    def poll(self, *, is_quiet: bool) -> str:
-        """Give the diagnosis, once for each stretch of quiet. It never waits."""
+    def poll(self, say: Callable[[str], None], *, is_quiet: bool) -> None:
+        """Say the diagnosis, once for each stretch of quiet. It never waits."""
         if self._check:
-            return self._take_result()
-        if not is_quiet:
+            self._take_result(say)
+        elif not is_quiet:
             self._retry_s, self._next_check_at = _FIRST_RETRY_S, 0.0
         elif time.monotonic() >= self._next_check_at:
             import subprocess
@@ -37,22 +40,26 @@ class HangWatch:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
             )
-        return ""
 
     def stop(self) -> None:
         if self._check:
             self._check.kill()
 
-    def _take_result(self) -> str:
-        if self._check.poll() is None:
-            return ""
+    def _take_result(self, say: Callable[[str], None]) -> None:
+        if (status := self._check.poll()) is None:
+            return
         diagnosis: str = self._check.communicate()[0].decode(errors="replace")
         self._check = None
         # Ranks that only spool may be the ones at work, and each look reads the whole run.
         self._next_check_at = float("inf") if diagnosis else time.monotonic() + self._retry_s
         self._retry_s *= 2
-        return diagnosis
+        if diagnosis:
+            say(diagnosis)
+        # Only now, or the job could be ended before anyone has heard why.
+        if status == ASKS_FOR_ABORT:
+            with contextlib.suppress(OSError):
+                os.mkdir(os.path.join(self._incoming, _ABORT_MARK))
 
 
 def must_abort(incoming: str | os.PathLike[str]) -> bool:
-    return os.path.exists(os.path.join(incoming, ABORT_MARK))
+    return os.path.exists(os.path.join(incoming, _ABORT_MARK))

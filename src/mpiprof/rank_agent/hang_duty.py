@@ -26,8 +26,8 @@ class HangDuty:
         self._kill_at: float | None = None
 
     def attend(self, *, is_quiet: bool) -> None:
-        if self._watch and (diagnosis := self._watch.poll(is_quiet=is_quiet)):
-            self._notices.say(diagnosis)
+        if self._watch:
+            self._watch.poll(self._notices.say, is_quiet=is_quiet)
         now = time.monotonic()
         if self._kill_at:
             if now > self._kill_at:

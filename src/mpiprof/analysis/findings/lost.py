@@ -199,5 +199,5 @@ def _folded_names(report: Report) -> Iterator[Finding]:
             ranks,
             f"The names on {name_ranks(ranks)} were too many or too long to keep, so the report "
             f"has {' and '.join(merged)}. Their counts and times are still exact.",
-            "Use names that repeat: put a step's number in a range's payload, not in its name.",
+            "Use names that repeat, with no step's number in them.",
         )
