@@ -6,6 +6,8 @@
 #include "ring/loaded_elf.h"
 #include "ring/support.h"
 
+extern "C" void __asan_init();
+
 namespace mpiprof {
 namespace {
 
@@ -30,4 +32,9 @@ __attribute__((constructor)) void on_start() {
 
 // Every library calls this hook of gprof's, if it exists, once it is linked and ahead of its
 // constructors. Wrapping dlopen instead would change whose search path that uses.
-MPIPROF_EXPORT void __gmon_start__() { mpiprof::on_load(); }
+MPIPROF_EXPORT __attribute__((no_sanitize("address"))) void __gmon_start__() {
+#ifdef __SANITIZE_ADDRESS__
+  __asan_init();  // This runs ahead of our own constructors too.
+#endif
+  mpiprof::on_load();
+}

@@ -217,7 +217,7 @@ def test_an_exception_passes_through_and_later_calls_still_count(build, tmp_path
         "-np", 1, build.mpi(OPEN_MPI, "mpi_cases.cpp"), "throwing_handler", cwd=tmp_path
     )
     assert result.stdout == "caught\n"
-    assert result.calls("MPI_Send") == [2]
+    assert result.calls("MPI_Send") == [3]
     assert result.calls("MPI_Allreduce") == result.calls("MPI_Finalize") == [1]
 
 

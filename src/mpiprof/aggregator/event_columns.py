@@ -46,12 +46,17 @@ def fields_in(batch: EventBatch, layout: type[ctypes.Structure]) -> dict[str, ND
             for at in range(kind.itemsize):
                 if offset + at in plane_at:
                     fields[name].view(np.uint8)[at :: kind.itemsize] = plane_at[offset + at]
+    return fields
+
+
+def sound_fields_in(batch: EventBatch, layout: type[ctypes.Structure]) -> dict[str, NDArray[Any]]:
+    fields = fields_in(batch, layout)
     for name, sound in limits_of(layout).items():
         values = fields.get(name)
         # Only its highest byte can take a field out of its range, and that seldom varies.
         if values is not None:
             highest = getattr(layout, name).offset + values.itemsize - 1
-            some = values if highest in plane_at else values[:1]
+            some = values if highest in batch.varying else values[:1]
             if int(some.min()) not in sound or int(some.max()) not in sound:
                 raise ProtocolError(f"one of its events has an impossible {name}")
     return fields
@@ -77,7 +82,7 @@ class EventDecoder:
         layout = records.EVENTS.get(batch.kind)
         if layout is None:
             raise ProtocolError(f"it has events of an unknown kind ({batch.kind})")
-        fields = fields_in(batch, layout)
+        fields = sound_fields_in(batch, layout)
         table, derived = self._derive(layout, fields)
         columns: Columns = {
             **fields,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mpiprof.aggregator.clocks import Clock
-from mpiprof.aggregator.event_columns import fields_in
+from mpiprof.aggregator.event_columns import sound_fields_in
 from mpiprof.aggregator.rank_state import RankState
 from mpiprof.protocol import records
 from mpiprof.protocol.chunks import EventBatch
@@ -30,7 +30,7 @@ def meetings_in(state: RankState, batches: Iterable[EventBatch]) -> Meetings:
     for batch in batches:
         layout, process = records.EVENTS.get(batch.kind), state.processes.get(batch.segment)
         if layout is records.CommunicatorEvent:
-            made = fields_in(batch, layout)
+            made = sound_fields_in(batch, layout)
             between_groups |= set(made["communicator"][made["remote_size"] > 0].tolist())
         if layout is not records.MpiEvent or not process:
             continue
@@ -39,7 +39,7 @@ def meetings_in(state: RankState, batches: Iterable[EventBatch]) -> Meetings:
             [site for site, cell in sites if process.text(cell.function) in names]
             for names in (_ALWAYS, _WITH_DATA)
         )
-        events = fields_in(batch, layout)
+        events = sound_fields_in(batch, layout)
         number, site = events["number"], events["site"]
         meets = np.isin(site, always) | (np.isin(site, with_data) & (events["bytes"] > 0))
         kept = meets & (number > 0) & ((number % stride == 0) | (number < _FIRST_FEW))
