@@ -38,18 +38,17 @@ MPIPROF_RARE void learn_world(Recorder& recorder) {
 
 }  // namespace
 
-Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address)
+Call::Call(Binding binding, uint32_t function, const char* name, const void* return_address,
+           const void* frame)
     : binding_(binding) {
   Recorder* recorder = is_recognised() ? Recorder::get() : nullptr;
-  if (!recorder || (depth_ && !interrupt_enclosing(*recorder))) return;
+  if (!recorder || !(open_ = Nesting::enter(*recorder, frame, binding.is_fortran * function)))
+    return;
   recorder_ = recorder;
-  site_ = &recorder_->site(return_address, function, [&] {
-    return describe_site(recorder_->segment(), name, return_address);
+  open_->site = site_ = &recorder->site(return_address, function, [&] {
+    return describe_site(recorder->segment(), name, return_address);
   });
-  site_id_ = recorder_->segment().id_of(site_);
-  level_ = depth_++;
-  open_[level_] = {this, site_};
-  awaited_from_binding_ = binding.is_fortran ? function : 0;
+  site_id_ = recorder->segment().id_of(site_);
 }
 
 Call::~Call() {
@@ -57,9 +56,7 @@ Call::~Call() {
   if (needs_event_) emit({}, Stage::kWhole);
   if (being_freed_) lock_tables(), being_freed_->release();
   unlock_tables();
-  awaited_from_binding_ = 0;
-  depth_ = std::min<size_t>(depth_, level_);
-  if (depth_) resume_enclosing();
+  Nesting::leave(*recorder_, open_);
 }
 
 void Call::lock_tables() {
@@ -93,11 +90,11 @@ Word Call::statuses(Word statuses, int count) {
 // Ahead of the call: once it returns, another thread may be given the same handle.
 void Call::frees(HandleKind kind, Word handle) {
   if (!handle) return;
-  freed_handle_ = handle_at(binding_, kind, handle);
+  const Handle value = open_->freed_handle = handle_at(binding_, kind, handle);
   frees_collectively_ = kind != HandleKind::kCommunicator;
   lock_tables();
-  if ((being_freed_ = Communicator::find(freed_handle_))) being_freed_->retain();
-  Communicator::freed(freed_handle_);
+  if ((open_->being_freed = being_freed_ = Communicator::find(value))) being_freed_->retain();
+  Communicator::freed(value);
   unlock_tables();
 }
 
@@ -107,19 +104,16 @@ Communicator* Call::find_communicator() {
   if (Communicator* recalled = Communicator::recall(communicator_handle_)) return recalled;
   lock_tables();
   Communicator* found = Communicator::find(communicator_handle_);
-  return found || !level_ ? found : find_being_freed();
+  return found ? found : Nesting::find_being_freed(communicator_handle_);
 }
 
 void Call::begin() {
   if (taken_from_) lock_tables(), taken_as_of_ = taken_from_->now();
-  start_clock();
-}
-
-void Call::start_clock() {
+  if (receives_) open_->receives_on = communicator_handle_;
   show_as_open();
   unlock_tables();
   ThreadCell& thread = recorder_->thread();
-  thread.open_start_ns = start_ns_ = recorder_->now_ns();
+  thread.open_start_ns = recorder_->now_ns();
   publish(thread.open_site, site_id_);
 }
 
@@ -145,14 +139,6 @@ void Call::show_as_open() {
   thread.open_tag = awaited.tag;
 }
 
-void Call::stop_clock() {
-  end_ns_ = recorder_->now_ns();
-  ThreadCell& thread = recorder_->thread();
-  thread.open_site = 0;
-  thread.mpi_ns += end_ns_ - start_ns_;
-  site_->total_ns += end_ns_ - start_ns_;
-}
-
 // A test of requests that are null or not started says yes at once, and a probe may find the same
 // message for ever. Neither is progress.
 bool Call::has_found_nothing() {
@@ -172,8 +158,9 @@ bool Call::has_found_nothing() {
 }
 
 bool Call::end(int result) {
-  depth_ = std::min<size_t>(depth_, level_ + 1);  // A longjmp may have left calls inside this one.
-  stop_clock();
+  end_ns_ = recorder_->now_ns();
+  start_ns_ = recorder_->thread().open_start_ns;  // A callback's call has moved it.
+  stop_clock(recorder_->thread(), *site_, end_ns_);
   ++site_->calls;
 
   if (result == kSuccess && found_ && has_found_nothing()) {
@@ -189,8 +176,7 @@ bool Call::end(int result) {
 
   communicator_ = find_communicator();
   if (result != kSuccess) {
-    // A receive that failed may have used up a message. The gap in the numbers says so.
-    if (communicator_ && receives_) communicator_->next_receive(), communicator_->lose_ordinals();
+    if (communicator_ && receives_) communicator_->skip_failed_receive();
     return false;
   }
   if (is_on_object_) return true;

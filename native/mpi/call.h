@@ -6,6 +6,7 @@
 #pragma once
 
 #include "mpi/arguments.h"
+#include "mpi/nesting.h"
 #include "mpi/requests.h"
 
 namespace mpiprof::mpi {
@@ -32,20 +33,12 @@ class Scratch {
   Item* heap_ = nullptr;
 };
 
+// Nothing outside may hold its address: the compiler could then no longer drop the fields that a
+// wrapper does not use, and a call would cost a third more.
 class Call {
  public:
-  // Whether this is how a Fortran binding passes on the call that is being recorded.
-  static bool is_from_binding(Binding binding, uint32_t function) {
-    if (awaited_from_binding_ != function) return false;
-    if (!binding.is_fortran) awaited_from_binding_ = 0;
-    return true;
-  }
-
-  // For an exception that passes a wrapper.
-  static void end_innermost();
-
-  // Functions are numbered from 1.
-  Call(Binding binding, uint32_t function, const char* name, const void* return_address);
+  Call(Binding binding, uint32_t function, const char* name, const void* return_address,
+       const void* frame);
   ~Call();
   Call(const Call&) = delete;
 
@@ -108,19 +101,6 @@ class Call {
   void created_by_members(Handle communicator);
 
  private:
-  struct Open {
-    Call* call;
-    SiteCell* site;
-  };
-  static constexpr size_t kDeepest = 16;
-
-  // The time of a callback's call is not also that of the call around it. False if too deep.
-  static bool interrupt_enclosing(Recorder& recorder);
-  static void resume_enclosing();
-  Communicator* find_being_freed() const;
-
-  void start_clock();
-  void stop_clock();
   bool has_found_nothing();
   void lock_tables();
   void unlock_tables();
@@ -139,14 +119,8 @@ class Call {
   Status status_at(int index) const;
   void emit(const Operation& operation, Stage stage);
 
-  // The recorded calls that this thread is in, from the outermost.
-  static inline MPIPROF_THREAD_LOCAL Open open_[kDeepest];
-  static inline MPIPROF_THREAD_LOCAL size_t depth_;
-  static inline MPIPROF_THREAD_LOCAL uint32_t awaited_from_binding_;
-
   const Binding binding_;
-  uint32_t level_ = 0;
-  uint32_t saved_from_binding_ = 0;
+  OpenCall* open_ = nullptr;
   Recorder* recorder_ = nullptr;
   SiteCell* site_ = nullptr;
   CellId site_id_ = 0;
@@ -164,7 +138,6 @@ class Call {
   bool is_on_object_ = false;
   bool has_handed_over_ = false;
   bool frees_collectively_ = false;
-  Handle freed_handle_ = 0;
   Communicator* being_freed_ = nullptr;
   Word found_ = 0;
   Word statuses_ = 0;
@@ -181,9 +154,5 @@ class Call {
   Scratch<Handle> handle_room_;
   Scratch<Status> status_room_;
 };
-
-// Has the unwinder call mpiprof_on_unwind for the function in which it stands. 0x1b says that the
-// address is relative, in four bytes.
-#define MPIPROF_WATCH_FOR_EXCEPTIONS() asm volatile(".cfi_personality 0x1b, mpiprof_on_unwind")
 
 }  // namespace mpiprof::mpi

@@ -48,6 +48,8 @@ class alignas(kCacheLinePairBytes) Communicator {
 
   // After a pending wildcard or a cancellation, only the analysis can give receives their places.
   void lose_ordinals() { has_ordinals_ = false; }
+  // It may have used up a message. The gap in the numbers says so.
+  void skip_failed_receive() { next_receive(), lose_ordinals(); }
   bool has_ordinals() const { return has_ordinals_; }
 
   // A request in flight keeps its communicator, which the application may free first.

@@ -154,7 +154,8 @@ def recording(function: Function, number: int, roles: dict[str, Role], forward: 
     """Give a wrapper's statements, for which `binding` and `caller` must be defined."""
     return [
         *statements(roles, "first"),
-        f'Call call(binding, {number}, "MPI_{function.name}", caller);',
+        "const void* frame = __builtin_frame_address(0);",
+        f'Call call(binding, {number}, "MPI_{function.name}", caller, frame);',
         f"if (!call.recorded()) return {forward};",
         *statements(roles, "before"),
         "call.begin();",
@@ -212,7 +213,7 @@ def wrappers(
     for symbol in symbols_of(function, fortran=fortran):
         entry = [
             f"const Wrapper& wrapper = wrappers[{places[symbol]}];",
-            f"if (Call::is_from_binding({binding_of(symbol)}, {number})) return {forward};",
+            f"if (Nesting::is_from_binding({int(fortran)}, {number})) return {forward};",
             f"return {body}({arguments});",
         ]
         yield definition(f"static int wrap_{symbol}", parameters, entry)

@@ -1,7 +1,9 @@
-// Calls that are made inside another, from a callback, and calls that never return.
+#include "mpi/nesting.h"
+
 #include <unwind.h>
 
-#include "mpi/call.h"
+#include <mutex>
+
 #include "mpi/tables.h"
 
 extern "C" const char __ehdr_start[], etext[] __attribute__((visibility("hidden")));
@@ -10,12 +12,12 @@ namespace mpiprof::mpi {
 namespace {
 
 // A longjmp leaves a call with no sign. That has happened unless its wrapper's frame is still among
-// our callers. In doubt it counts as left, since its memory may now be someone else's.
-bool is_still_open(const Call* call) {
+// our callers.
+bool is_still_open(uintptr_t place) {
   struct Search {
     uintptr_t place;
     bool has_left_us = false, is_in_us = false, is_found = false;
-  } search{uintptr_t(call)};
+  } search{place};
   _Unwind_Backtrace(
       [](_Unwind_Context* frame, void* state) {
         auto& search = *static_cast<Search*>(state);
@@ -34,48 +36,63 @@ bool is_still_open(const Call* call) {
 
 }  // namespace
 
-MPIPROF_RARE bool Call::interrupt_enclosing(Recorder& recorder) {
-  while (depth_ && !is_still_open(open_[depth_ - 1].call)) {
-    // Nobody saw when it was left, so it gets no time.
-    SiteCell* site = open_[--depth_].site;
-    ++site->calls;
-    ThreadCell& thread = recorder.thread();
-    MpiEvent event{thread.open_start_ns};
-    event.site = recorder.segment().id_of(site);
-    event.thread = thread.thread;
-    event.first_of_call = true;
-    recorder.trace(event);
-    thread.open_site = awaited_from_binding_ = 0;
-  }
+void Nesting::abandon_innermost(Recorder& recorder, int64_t end_ns) {
+  const OpenCall& call = calls_[--depth_];
+  ThreadCell& thread = recorder.thread();
+  stop_clock(thread, *call.site, end_ns);
+  ++call.site->calls;
+  MpiEvent event{thread.open_start_ns, end_ns - thread.open_start_ns};
+  event.site = recorder.segment().id_of(call.site);
+  event.thread = thread.thread;
+  event.first_of_call = true;
+  recorder.trace(event);
+  awaited_from_binding_ = 0;
+  // What it retained is not released, in case it only seems to have been left.
+  std::lock_guard lock(tables.mutex);
+  if (Communicator* used = call.receives_on ? Communicator::find(call.receives_on) : nullptr)
+    used->skip_failed_receive();
+}
+
+MPIPROF_RARE bool Nesting::interrupt_enclosing(Recorder& recorder) {
+  ThreadCell& thread = recorder.thread();
+  // Nobody saw when such a call was left, so it gets no time.
+  while (depth_ && !is_still_open(calls_[depth_ - 1].frame))
+    abandon_innermost(recorder, thread.open_start_ns);
   if (depth_ == kDeepest) return recorder.segment().count_lost_total(), false;
   if (depth_) {
-    Call& enclosing = *open_[depth_ - 1].call;
-    enclosing.stop_clock();
-    enclosing.saved_from_binding_ = awaited_from_binding_;
+    OpenCall& enclosing = calls_[depth_ - 1];
+    stop_clock(thread, *enclosing.site, recorder.now_ns());
+    enclosing.communicator = thread.open_communicator;
+    enclosing.peer = thread.open_peer;
+    enclosing.tag = thread.open_tag;
+    enclosing.awaited_from_binding = awaited_from_binding_;
   }
   return true;
 }
 
-MPIPROF_RARE void Call::resume_enclosing() {
-  Call& enclosing = *open_[depth_ - 1].call;
-  awaited_from_binding_ = enclosing.saved_from_binding_;
-  enclosing.start_clock();
+MPIPROF_RARE void Nesting::resume_enclosing(Recorder& recorder) {
+  const OpenCall& enclosing = calls_[depth_ - 1];
+  ThreadCell& thread = recorder.thread();
+  awaited_from_binding_ = enclosing.awaited_from_binding;
+  thread.open_communicator = enclosing.communicator;
+  thread.open_peer = enclosing.peer;
+  thread.open_tag = enclosing.tag;
+  thread.open_start_ns = recorder.now_ns();
+  publish(thread.open_site, recorder.segment().id_of(enclosing.site));
 }
 
-// An attribute's callback may still use the communicator that is being freed.
-MPIPROF_RARE Communicator* Call::find_being_freed() const {
-  for (size_t index = 0; index < level_; ++index) {
-    const Call& enclosing = *open_[index].call;
-    if (enclosing.freed_handle_ == communicator_handle_) return enclosing.being_freed_;
+MPIPROF_RARE Communicator* Nesting::find_being_freed(Handle handle) {
+  for (const OpenCall* call = calls_; call < calls_ + depth_; ++call) {
+    if (call->being_freed && call->freed_handle == handle) return call->being_freed;
   }
   return nullptr;
 }
 
-void Call::end_innermost() {
-  if (!depth_) return;
-  Call& call = *open_[depth_ - 1].call;
-  call.end(kUndefined);
-  call.~Call();
+void Nesting::end_innermost() {
+  Recorder* recorder = depth_ ? Recorder::get() : nullptr;
+  if (!recorder) return;
+  abandon_innermost(*recorder, recorder->now_ns());
+  if (depth_) resume_enclosing(*recorder);
 }
 
 }  // namespace mpiprof::mpi
@@ -86,6 +103,6 @@ extern "C" __attribute__((used)) _Unwind_Reason_Code mpiprof_on_unwind(int, _Unw
                                                                        _Unwind_Exception_Class,
                                                                        _Unwind_Exception*,
                                                                        _Unwind_Context*) {
-  if (actions & _UA_CLEANUP_PHASE) mpiprof::mpi::Call::end_innermost();
+  if (actions & _UA_CLEANUP_PHASE) mpiprof::mpi::Nesting::end_innermost();
   return _URC_CONTINUE_UNWIND;
 }

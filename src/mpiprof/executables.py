@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 _ELF = b"\x7fELF"
-_MOST_NAME_BYTES = 2 << 20  # What an MPI library exports comes that early in it.
+_MOST_NAME_BYTES = 2 << 20  # Exported names come early in a file, or last if patchelf moved them.
 # Messages of MPICH and of Open MPI, which survive `strip`.
 _INSIDE_MPI = (b"Invalid MPI_Op", b"help-mpi-api.txt")
 
@@ -41,10 +41,11 @@ def is_elf(path: str) -> bool:
 
 
 def mentions(path: str, signs: tuple[bytes, ...], within: int = sys.maxsize) -> bool:
+    """Look that many bytes from each end."""
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return data[: len(_ELF)] == _ELF and any(
-                data.find(sign, 0, within) >= 0 for sign in signs
-            )
+            ends = [(0, within), (max(len(data) - within, within), len(data))]
+            found = (data.find(sign, *end) >= 0 for end in ends for sign in signs)
+            return data[: len(_ELF)] == _ELF and any(found)
     except (OSError, ValueError):  # The second for an empty file.
         return False
