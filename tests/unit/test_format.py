@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import shutil
 
 import pytest
 from support.fixtures import CURRENT, assert_is_the_fixture
@@ -18,6 +19,14 @@ from mpiprof.store.schema import TABLES
 def test_every_format_opens_whole(version, name):
     folder = TESTS / "fixtures" / f"format-{version}"
     assert_is_the_fixture(Profile(folder / name), folder)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_formats_tables_open_with_no_manifest(version, tmp_path):
+    shutil.copytree(
+        TESTS / "fixtures" / f"format-{version}/finished.mpiprof/tables", tmp_path / "tables"
+    )
+    assert Profile(tmp_path).calls("MPI_Allreduce") == [60] * 4
 
 
 CONTRACT = {

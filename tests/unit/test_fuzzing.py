@@ -122,9 +122,9 @@ def test_a_damaged_ring_is_still_collected(build, seeds, tmp_path):
             assert sum(sizes) <= 128 << 10, seed
 
 
-WORDS = """srun mpiexec mpirun_rsh flux run env uenv ibrun sh -c -n -np 2 0 -1 -N2 -n=x --ntasks= - --
-    : ./a ./absent . / A=1 = -x -genv --mca -wdir --multi-prog --uenv --edf --container=x shifter
-    podman % %a é ' -K -Kx --odd"""
+WORDS = """srun mpiexec mpirun_rsh flux run env uenv ibrun sh -c -n -np 2 0 -1 -N2 -n=x --ntasks=
+    - -- : ./a ./absent . / A=1 = -x -genv --mca -wdir --multi-prog --uenv --edf --container=x
+    shifter podman % %a é ' -K -Kx --odd"""
 
 
 @rounds(300, 20_000)

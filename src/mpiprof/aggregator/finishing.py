@@ -106,4 +106,5 @@ def _manifest_or_stand_in(directory: ReportDirectory) -> tuple[Manifest, list[st
         run = next(filter(None, map(run_of, directory.chunk_files())), None)
         if not run and not directory.table_files():
             raise
-        return Manifest(run=run or "", merged=not run, per_rank=True), [error.note]
+        # Tables of any version can be read as those of the first.
+        return Manifest(run or "", merged=not run, per_rank=True, format_version=1), [error.note]

@@ -98,11 +98,12 @@ def _around_program(
     command: list[str], ranks: int | None, given: str | None, installation: Installation
 ) -> Plan:
     is_told = given == NO_LAUNCHER
-    if command and (is_told or is_sites_launcher(command[0])):
+    if is_told or any(map(is_sites_launcher, command[:1])):
+        program = _program(command, [], installation)
         if ranks or (given is not None and not is_told):
             raise _launches_itself(command[0], ranks)
-        return _with_no_launcher(_program(command, [], installation), installation, launches=True)
-    ahead = given_command(given, ranks) if given is not None and not is_told else []
+        return _with_no_launcher(program, installation, launches=True)
+    ahead = given_command(given, ranks) if given is not None else []
     if given and ranks:
         dialect, options = _options(given_command(given, None))
         if any(name in dialect.rank_counts for name, _ in options):
