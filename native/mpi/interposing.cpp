@@ -58,13 +58,6 @@ bool is_part_of_mpi(const LoadedElf& module) {
          std::strstr(module.path(), "/libmca_");
 }
 
-void report_unrecorded(MpiState state, const LoadedElf& library) {
-  Segment* segment = Segment::get();
-  if (!segment || segment->process().mpi_state >= state) return;
-  segment->process().mpi_state = state;
-  segment->process().mpi_library = segment->intern(library.path());
-}
-
 // Gives whether any definition was changed.
 bool redirect_definitions(LoadedElf& module, bool is_fortran) {
   bool has_changed = false;
@@ -73,7 +66,7 @@ bool redirect_definitions(LoadedElf& module, bool is_fortran) {
     if (!(wrapper->real = module.address_of(wrapper->name))) continue;
     if (!module.redefine(wrapper->name, entry_of(*wrapper))) {
       wrapper->real = 0;
-      report_unrecorded(MpiState::kUnreachable, module);
+      report_unrecorded(MpiState::kUnreachable, module.path());
       continue;
     }
     has_changed = true;
@@ -92,7 +85,7 @@ bool redirect_if_mpi(LoadedElf& module) {
     has_changed = redirect_definitions(module, false);
   } else if (is_mpi(module) && module.address_of(init.name) != entry_of(init)) {
     report_unrecorded(is_known_mpi(module) ? MpiState::kUnreachable : MpiState::kUnrecognised,
-                      module);
+                      module.path());
   }
   return (is_fortran_binding(module) && redirect_definitions(module, true)) || has_changed;
 }
@@ -109,7 +102,7 @@ void redirect_references(LoadedElf& module) {
     const Wrapper* wrapper = wrapper_for(name);
     if (wrapper && wrapper->real && place == wrapper->real &&
         !module.write(place, entry_of(*wrapper)))
-      report_unrecorded(MpiState::kUnreachable, module);
+      report_unrecorded(MpiState::kUnreachable, module.path());
   });
 }
 
@@ -165,6 +158,13 @@ int look_at_new_modules(dl_phdr_info* loader, size_t, void*) {
 }  // namespace
 
 void interpose_on_new_libraries() { dl_iterate_phdr(look_at_new_modules, nullptr); }
+
+void report_unrecorded(MpiState state, const char* library) {
+  Segment* segment = Segment::get();
+  if (!segment || segment->process().mpi_state >= state) return;
+  segment->process().mpi_state = state;
+  segment->process().mpi_library = segment->intern(library);
+}
 
 const char* library_path() { return path_of_library; }
 

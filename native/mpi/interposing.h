@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "mpi/arguments.h"
+#include "ring/records.h"
 
 namespace mpiprof::mpi {
 
@@ -31,6 +32,9 @@ extern const size_t kWrapperCount;
 
 // Call it once they are linked, and ahead of their constructors.
 void interpose_on_new_libraries();
+
+// For the finding that calls through this library are missing.
+void report_unrecorded(MpiState state, const char* library);
 
 // Of the library that has MPI's C functions.
 const char* library_path();

@@ -52,7 +52,7 @@ class Nesting {
   static void end_innermost();
 
  private:
-  static constexpr size_t kDeepest = 16;
+  static constexpr size_t kDeepest = 8;
 
   // The time of a callback's call is not also that of the call around it.
   static bool interrupt_enclosing(Recorder& recorder);

@@ -7,9 +7,9 @@
 
 #include <cerrno>
 #include <climits>
+#include <iterator>
 
 #include "ring/layout.h"
-#include "ring/loaded_elf.h"
 #include "ring/rank_variables.h"
 #include "ring/support.h"
 
@@ -30,16 +30,6 @@ bool is_new_rank() {
   return is_new && std::none_of(std::begin(kDaemons), std::end(kDaemons), [](const char* name) {
            return std::strcmp(name, program_invocation_short_name) == 0;
          });
-}
-
-// CUDA and NVTX can also load us into a program that is long under way.
-bool is_preloaded() {
-  bool has_seen_libc = false, is_ahead_of_libc = false;
-  for_each_loaded_elf(1, [&](const LoadedElf& module) {
-    has_seen_libc |= module.defines("__libc_start_main");
-    is_ahead_of_libc |= !has_seen_libc && module.contains(uintptr_t(is_preloaded));
-  });
-  return is_ahead_of_libc;
 }
 
 // By the name that started it, unless that is a script's.
@@ -76,8 +66,7 @@ char* whole_line(const char* keeper, size_t& bytes) {
 void join_as_new_rank() {
   const char* keeper = std::getenv(kKeeperLineVariable);
   // The second is set in the new keeper itself.
-  if (!keeper || !*keeper || std::getenv(kJoiningVariable) || !is_new_rank() || !is_preloaded())
-    return;
+  if (!keeper || !*keeper || std::getenv(kJoiningVariable) || !is_new_rank()) return;
   char path[PATH_MAX];
   size_t bytes = 0, count = 0;
   const char* program = executable(path);

@@ -11,11 +11,23 @@ extern "C" void __asan_init();
 namespace mpiprof {
 namespace {
 
+// CUDA and NVTX can also load us into a program that is long under way. It cannot be started
+// again, and its operations could not be numbered.
+bool is_preloaded() {
+  bool has_seen_libc = false, is_ahead_of_libc = false;
+  for_each_loaded_elf(1, [&](const LoadedElf& module) {
+    has_seen_libc |= module.defines("gnu_get_libc_version");
+    is_ahead_of_libc |= !has_seen_libc && module.contains(uintptr_t(is_preloaded));
+  });
+  return is_ahead_of_libc;
+}
+
 void on_load() {
-  static bool has_started;
+  static bool has_started, is_in_from_the_start;
   const int saved_errno = errno;
-  if (!std::exchange(has_started, true)) join_as_new_rank();
-  mpi::interpose_on_new_libraries();
+  if (!std::exchange(has_started, true) && (is_in_from_the_start = is_preloaded()))
+    join_as_new_rank();
+  if (is_in_from_the_start) mpi::interpose_on_new_libraries();
   errno = saved_errno;
 }
 

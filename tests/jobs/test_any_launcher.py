@@ -5,6 +5,11 @@ from support.machine import MPICH, MPIPROF, OPEN_MPI
 from support.profiling import Profile, eventually, mpiprof, profile, run
 
 PLUGINS = {OPEN_MPI: "--mpi=pmix", MPICH: "--mpi=pmi2"}
+LOUD_IN_A_SHELL = """#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+int loaded = strstr(program_invocation_short_name, "sh") && write(1, "+", 1);
+"""
 
 
 def script(path, text):
@@ -28,8 +33,8 @@ def test_a_launcher_that_nothing_gives_away(build, mpi, tmp_path):
 
 def test_a_rank_is_started_again_as_it_was(build, tmp_path):
     """And before a constructor can run twice."""
-    (tmp_path / "loud.c").write_text('__attribute__((constructor)) void f() { write(1, "+", 1); }')
-    loud = build.c(tmp_path / "loud.c", "-shared", "-fPIC", "-include", "unistd.h")
+    (tmp_path / "loud.cpp").write_text(LOUD_IN_A_SHELL)
+    loud = build.c(tmp_path / "loud.cpp", "-shared", "-fPIC")
     script(tmp_path / "rank", 'printf "[%s]" "$0" "$@"; echo; read line; echo "$line"; exit 7')
     line = f'LD_PRELOAD="$LD_PRELOAD:{loud}" PMI_RANK=0 PMI_SIZE=1 ./rank "" %a : "b c" --agent'
     result = profile("sh", "-c", line, cwd=tmp_path, input="typed\n", status=7)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from support.building import linking
-from support.machine import MPICH, OPEN_MPI, WORKLOADS, require
+from support.machine import MPICH, OPEN_MPI, WORKLOADS, output_of, require
 from support.profiling import profile
 
 from mpiprof.launcher.program import find_program
@@ -109,6 +109,27 @@ def test_a_second_mpi_works_and_is_named(build, tmp_path):
     result = profile(sys.executable, "-c", both, library_of(build, MPICH), cwd=tmp_path)
     assert (result.stdout, result.problems) == ("False True\n", ["mpi_not_seen"])
     assert "libmpich.so.12 were not recorded" in result.finding("mpi_not_seen")["message"]
+
+
+def test_an_mpi_in_a_namespace_of_its_own_is_named(build, tmp_path):
+    plug_in = build.mpi(MPICH, "plug_in.c", *SHARED, "-DSTEP=step")
+    result = profile(build.c(WORKLOADS / "plug_in.c"), 0, plug_in, cwd=tmp_path)
+    assert "libmpich.so" in result.finding("mpi_not_seen")["message"]
+
+
+def test_an_mpi_that_is_called_by_no_name_is_named(build, tmp_path):
+    """As by code that is linked into the same library."""
+    library = library_of(build, MPICH)
+    listed = (
+        line.split() for line in output_of("nm", "-D", "--defined-only", library).splitlines()
+    )
+    offsets = {name: int(offset, 16) for offset, _, name in listed}
+    script = f"""import ctypes
+known = ctypes.cast(ctypes.CDLL("{library}").MPI_Wtime, ctypes.c_void_p).value
+init = known + {offsets["MPI_Init"] - offsets["MPI_Wtime"]}
+ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(init)(None, None)"""
+    result = profile(sys.executable, "-c", script, cwd=tmp_path)
+    assert f"{library} were not recorded" in result.finding("mpi_not_seen")["message"]
 
 
 def test_a_library_at_the_address_of_a_closed_one_has_its_own_sites(build, mpi, tmp_path):

@@ -143,6 +143,14 @@ def test_an_agent_that_cannot_start_is_reported(build, with_no_agent, tmp_path):
     assert "absent_module" in result.finding("agent_failed")["message"]
 
 
+def test_such_ranks_data_outlasts_the_next_run_and_is_merged(build, with_no_agent, tmp_path):
+    each = ("rank", "-o", "first", build.mpi(MPICH, "call_cost.c"), 9)
+    run(MPICH.tool("mpiexec"), "-n", 2, *with_no_agent, *each, cwd=tmp_path)
+    profile("true", cwd=tmp_path)
+    assert "agent_failed" in mpiprof("merge", "first", cwd=tmp_path).stderr
+    assert Profile(tmp_path / "first").calls("MPI_Allreduce") == [9, 9]
+
+
 def test_the_keepers_message_to_a_closed_pipe_does_not_kill_the_job(with_no_agent, tmp_path):
     job = (*with_no_agent, "run", "-o", "report", "sleep", 1)
     assert with_output_to("both to pipe", *job, cwd=tmp_path)[0] == 0

@@ -22,6 +22,7 @@ _OURS = re.compile(rf"mpiprof-([0-9a-f]{{16}}|{layout.SOCKET_OWNER})-\w+")
 _PATIENCE_FOR_AGGREGATOR_S = 0.5
 _PATIENCE_FOR_CLEARING_S = 10
 _TIME_TO_LOCK_S = 60
+_TIME_TO_MERGE_S = 24 * 3600
 
 
 def salvage(settings: AgentSettings, patience_s: float) -> None:
@@ -61,7 +62,10 @@ def clearing_leftovers(own_run: str) -> Iterator[None]:
 def _clear(directory: str) -> None:
     settings = settings_left_in(directory)
     if settings is None:
-        rank_directory.remove(directory)
+        # Where no agent ever started, only `mpiprof merge` knows whose data this is.
+        has_data = rank_directory.read(directory, layout.AGENT_ERROR_FILE)
+        if not has_data or time.time() - os.stat(directory).st_mtime > _TIME_TO_MERGE_S:
+            rank_directory.remove(directory)
     elif not run_lock.is_held(settings.incoming):  # Otherwise its own run will come for it.
         _empty(directory, settings, Link([], None))
 

@@ -120,8 +120,9 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "warning",
             row["ranks"],
             f"Calls through {row['library']} were not recorded: it is a second MPI in the "
-            "process, or the system does not let its symbols be changed in memory.",
-            "Have the program load one MPI library, and check the policy of SELinux.",
+            "process, was loaded with dlmopen, holds the program's own code too, or the system "
+            "does not let its symbols be changed in memory.",
+            "Have the program use one MPI, as a shared library of its own, and without dlmopen.",
         )
         return
     for row in report.rows(
@@ -162,7 +163,7 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "warning",
             ranks,
             f"The program links MPI, but no call of MPI_Init was seen on {name_ranks(ranks)}.",
-            "Check that the program is not setuid, and does not load MPI with dlmopen."
+            "Check that the program is not setuid, and that it gets as far as MPI_Init."
             + f" {_NAME_THE_LAUNCHER}" * (not report.manifest.launcher),
         )
 
