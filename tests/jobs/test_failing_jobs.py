@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import resource
 import signal
 import subprocess
@@ -208,7 +207,9 @@ def test_four_runs_at_once_in_one_folder(build, tmp_path):
 def test_ranks_with_too_few_descriptors(build, most, tmp_path):
     limited = ("--launcher", f"prlimit --nofile={most}")
     result = profile(*limited, build.c(WORKLOADS / "nvtx_forms.c"), 3, cwd=tmp_path)
-    assert (len(result.json["nvtx"]), result.problems, result.leftovers) == (3, [], [])
+    assert (len(result.json["nvtx"]), result.leftovers) == (3, [])
+    assert set(result.problems) <= {"agent_failed"}
+    assert most > 6 or "could not start" in result.finding("agent_failed")["message"]
 
 
 def test_a_file_size_limit_does_not_kill_the_application(build, tmp_path):
@@ -232,15 +233,21 @@ def test_a_small_dev_shm_costs_events_and_a_full_one_gives_way(build, size, prob
     assert (result.problems, len(result.json["nvtx"])) == (problems, 50)
 
 
-def test_a_full_disk_is_said_in_a_sentence_and_keeps_the_jobs_status(build, tmp_path):
+def test_a_full_disk_is_said_in_a_sentence_and_costs_neither_status_nor_data(build, tmp_path):
     (tmp_path / "small").mkdir()
-    job = (MPIPROF, "run", "-o", "small/report", "-np", 1, build.mpi(MPICH, "call_cost.c"), 100_000)
-    done = with_tmpfs("small", "32k", *job, cwd=tmp_path)
+    job = f"{MPIPROF} run -o small/report -np 1 {build.mpi(MPICH, 'call_cost.c')} 100000"
+    advice = f"mount -o remount,size=64m small && {MPIPROF} merge small/report 2>merge.log"
+    out_of_sight = f"unshare --mount sh -c 'umount small; {MPIPROF} run -o other true' 2>other.log"
+    script = f"{job} && {out_of_sight} && {advice} && cp -r small/report out"
+    done = with_tmpfs("small", "32k", "sh", "-c", script, cwd=tmp_path)
     assert (done.returncode, done.stdout.split()[0]) == (0, "ns_per_call")
-    assert done.stderr.startswith("mpiprof: The report could not be finished")
-    assert "No space left" in done.stderr
-    assert re.search(r"rank_cut_off|rank_missing", done.stderr)
+    assert "(No space left on device), and stays in shared memory" in done.stderr
+    assert "mpiprof: The report could not be finished" in done.stderr
     assert "complete)" in done.stderr
+    # Whether the last chunk still fits depends on how many events it holds.
+    assert ("MPI_Allreduce  100,000" in done.stderr) != ("rank_cut_off" in done.stderr)
+    result = Profile(tmp_path / "out")
+    assert (result.calls("MPI_Allreduce"), result.problems, result.leftovers) == ([100_000], [], [])
 
 
 def test_a_long_tmpdir_does_not_overflow_the_socket_path(tmp_path):

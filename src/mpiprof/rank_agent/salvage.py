@@ -61,12 +61,17 @@ def clearing_leftovers(own_run: str) -> Iterator[None]:
 
 def _clear(directory: str) -> None:
     settings = settings_left_in(directory)
+    may_yet_be_merged = time.time() - os.stat(directory).st_mtime <= _TIME_TO_MERGE_S
     if settings is None:
         # Where no agent ever started, only `mpiprof merge` knows whose data this is.
         has_data = rank_directory.read(directory, layout.AGENT_ERROR_FILE)
-        if not has_data or time.time() - os.stat(directory).st_mtime > _TIME_TO_MERGE_S:
+        if not (has_data and may_yet_be_merged):
             rank_directory.remove(directory)
-    elif not run_lock.is_held(settings.incoming):  # Otherwise its own run will come for it.
+        return
+    waits_for_room = os.path.exists(os.path.join(directory, layout.UNSENT_FILE))
+    if waits_for_room and may_yet_be_merged and not os.path.isdir(settings.incoming):
+        return  # Its report may only be out of our sight, as in another container.
+    if not run_lock.is_held(settings.incoming):  # Otherwise its own run will come for it.
         _empty(directory, settings, Link([], None))
 
 
