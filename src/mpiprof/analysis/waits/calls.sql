@@ -13,7 +13,7 @@ WITH bounded AS (
     WHERE dependencies.rank BETWEEN $first AND $last
 ), calls AS (
     SELECT rank, thread, start_ns, end_ns, site, polled, bool_or(bound_ns IS NULL) AS is_unmatched,
-        max(bound_ns) AS bound_ns, arg_max(cause, lateness) AS cause,
+        max(bound_ns) AS bound_ns, arg_max(cause, then_lowest(lateness, cause)) AS cause,
         arg_max(pattern, lateness) AS pattern, least(max(lateness) // 8, end_ns) AS to_ns
     FROM bounded GROUP BY rank, thread, start_ns, end_ns, site, polled
 ), timed AS (

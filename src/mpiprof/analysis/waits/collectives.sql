@@ -12,7 +12,8 @@ WHERE action = 'collective';
 INSERT INTO dependencies
 WITH gatherings AS (
     SELECT communicator, number, count(*) AS arrived, max(start_ns) AS last_ns,
-        arg_max(rank, start_ns) AS last_rank, max(start_ns) FILTER (rank = peer) AS root_ns
+        arg_max(rank, then_lowest(start_ns, rank)) AS last_rank,
+        max(start_ns) FILTER (rank = peer) AS root_ns
     FROM collectives WHERE begins AND reach IN ('all', 'root') GROUP BY communicator, number
 )
 SELECT rank, thread, site, start_ns, end_ns, polled, if(peer != rank, peer, last_rank) AS cause,
@@ -27,7 +28,8 @@ WHERE ends AND (reach = 'all' OR (reach = 'root' AND peer IS NOT NULL))
 -- A scan depends on those ahead of it in the communicator.
 INSERT INTO dependencies
 WITH arrivals AS (
-    SELECT rank, communicator, number, arg_max(rank, start_ns) OVER ahead AS cause,
+    SELECT rank, communicator, number,
+        arg_max(rank, then_lowest(start_ns, rank)) OVER ahead AS cause,
         CASE WHEN count(*) OVER ahead = place + 1 THEN max(start_ns) OVER ahead END AS until_ns
     FROM collectives JOIN stored.communicators USING (rank, communicator)
     WHERE begins AND reach = 'prefix'

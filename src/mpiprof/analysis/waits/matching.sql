@@ -1,8 +1,11 @@
 -- What matching operations across ranks starts from, and what it gives.
 
+-- A key for arg_max. Of ranks that come at one time, the order of rows must not choose the cause.
+CREATE MACRO then_lowest(value, rank) AS value::HUGEINT * 2147483648 - rank;
+
 CREATE TEMP TABLE mpi_processes AS
-SELECT rank, arg_max(process, events) AS process, max(events) AS events, any_value(clock) AS clock,
-    any_value(clock_error_ns) AS error_ns
+SELECT rank, arg_max(process, (events, -process::BIGINT)) AS process, max(events) AS events,
+    any_value(clock) AS clock, any_value(clock_error_ns) AS error_ns
 FROM stored.processes JOIN stored.ranks USING (rank)
 WHERE mpi_state IN ('recorded', 'unreachable') AND claimed_rank IS NULL GROUP BY rank;
 
