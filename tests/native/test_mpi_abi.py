@@ -16,7 +16,7 @@ def test_constants_and_layouts(build, mpi):
     )
 
 
-def test_each_row_has_the_headers_parameters_and_narrows_exactly_the_wide_ones():
+def test_each_row_has_the_headers_parameters_and_its_counts_are_exactly_the_wide_ones():
     header = output_of(MPICH.tool("mpicc"), "-E", "-xc", "-", input="#include <mpi.h>")
     declared = {
         name: text.split(",") for name, text in re.findall(r"int MPI_(\w+)\(([^)]*)\)", header)
@@ -35,5 +35,5 @@ def test_each_row_has_the_headers_parameters_and_narrows_exactly_the_wide_ones()
         widened = [
             now and "MPI_Aint" not in text for now, text in zip(wide, parameters, strict=False)
         ]
-        narrowed = [bool(generator["ROLES"][name].narrowed) for name in function.parameters]
-        assert narrowed == widened or not wide, function.name
+        counts = [generator["ROLES"][name].is_count for name in function.parameters]
+        assert counts == widened or not wide, function.name
