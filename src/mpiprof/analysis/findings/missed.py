@@ -11,6 +11,10 @@ from mpiprof.mpi_family import MpiFamily
 from mpiprof.store.manifest import Manifest
 from mpiprof.store.report import Report
 
+_IN_MPI_STATE = """
+SELECT list_sort(list(DISTINCT rank)) AS ranks, min(mpi_library) AS library
+FROM stored.processes WHERE mpi_state = ? HAVING count(*) > 0
+"""
 _NAME_THE_LAUNCHER = (
     "A launcher that passes no environment on must be named with --launcher, ahead of the program."
 )
@@ -98,10 +102,7 @@ def _unrecorded_processes(report: Report) -> Iterator[Finding]:
 
 
 def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
-    for row in report.rows(
-        """SELECT list_sort(list(DISTINCT rank)) AS ranks, min(mpi_library) AS library
-        FROM stored.processes WHERE mpi_state = 'unrecognised' HAVING count(*) > 0"""
-    ):
+    for row in report.rows(_IN_MPI_STATE, "unrecognised"):
         yield Finding(
             "mpi_not_seen",
             "warning",
@@ -111,10 +112,7 @@ def _unseen_mpi(report: Report, outcome: Outcome) -> Iterator[Finding]:
             "Use Open MPI, an MPI with MPICH's interface, or the standard ABI of MPI 5.",
         )
         return
-    for row in report.rows(
-        """SELECT list_sort(list(DISTINCT rank)) AS ranks, min(mpi_library) AS library
-        FROM stored.processes WHERE mpi_state = 'unreachable' HAVING count(*) > 0"""
-    ):
+    for row in report.rows(_IN_MPI_STATE, "unreachable"):
         yield Finding(
             "mpi_not_seen",
             "warning",
